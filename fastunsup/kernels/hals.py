@@ -1,0 +1,116 @@
+"""Coordinate descent on many non-negative least-squares problems that share a Gram matrix.
+
+Each lane minimises vᵀGv / 2 − bᵀv over v ≥ 0. With a factor of NMF along the lanes this is HALS
+(Cichocki and Phan 2009). A factor is stored as (components, items), padded by `new_factor`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .jit import helper, inline, round_up
+from .memory import CACHE_LINE, load, scratch, store
+from .target import TILE_VECTORS, lanes_of
+from .tasks import claim, parallel, rows_per_task
+from .tile import multiply_add, zero_tile
+from .vector import Vector, fma, full, lane_bits, lanes, maximum, where
+
+
+class Descent(NamedTuple):
+    gram: np.ndarray  # G, padded like the factor
+    max_sweeps: int
+    tolerance: float  # a lane stops when a sweep gains this share of what its first gained
+    momentum: float
+
+
+class Factor(NamedTuple):
+    """A factor under extrapolation (Ang and Gillis 2019)."""
+
+    point: np.ndarray  # the factor in use: `plain` pushed on along its last step
+    plain: np.ndarray  # where descent last ended
+
+
+def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros for (components, items), padded to whole tiles and vectors."""
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    # An odd number of cache lines per row spreads a column over the cache's sets.
+    stride = round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
+    return np.zeros((round_up(n_components, TILE_VECTORS), stride), dtype)
+
+
+@inline
+def _step(
+    own: np.ndarray, targets: np.ndarray, gram: np.ndarray, j: int, fitted: Vector, active: Vector
+) -> Vector:
+    """Minimise over coordinate j, given fitted = (Gv)[j], and return the change."""
+    before = load(own, j)
+    rate = 1 / gram[j, j] if gram[j, j] > np.finfo(gram.dtype).tiny else 0.0
+    after = where(active, maximum(fma(load(targets, j) - fitted, rate, before), 0), before)
+    store(own, j, after)
+    return after - before
+
+
+@helper
+def descend(own: np.ndarray, targets: np.ndarray, descent: Descent) -> None:
+    """Improve one vector-wide strip in place. A lane's result does not depend on the others."""
+    gram = descent.gram
+    gain, enough = full(own, 1), full(own, 0)
+    for sweep in range(descent.max_sweeps):
+        active = gain > enough
+        if not lane_bits(active):
+            break
+        gain = full(own, 0)
+        for j in range(0, len(own), TILE_VECTORS):
+            # The tile gives Gv for four coordinates; each then allows for those before it.
+            a, b, c, d = multiply_add(zero_tile(own), gram, j, own, 0, len(own))
+            a = _step(own, targets, gram, j, a, active)
+            b = _step(own, targets, gram, j + 1, fma(a, gram[j, j + 1], b), active)
+            c = fma(a, gram[j, j + 2], fma(b, gram[j + 1, j + 2], c))
+            c = _step(own, targets, gram, j + 2, c, active)
+            d = fma(a, gram[j, j + 3], fma(b, gram[j + 1, j + 3], fma(c, gram[j + 2, j + 3], d)))
+            d = _step(own, targets, gram, j + 3, d, active)
+            gain = fma(a * a, gram[j, j], fma(b * b, gram[j + 1, j + 1], gain))
+            gain = fma(c * c, gram[j + 2, j + 2], fma(d * d, gram[j + 3, j + 3], gain))
+        if sweep == 0:
+            enough = gain * descent.tolerance
+
+
+@inline
+def copy_strip(factor: np.ndarray, first: int, strip: np.ndarray) -> None:
+    for j in range(len(strip)):
+        store(strip, j, load(factor, (j, first)))
+
+
+@inline
+def extrapolate(own: np.ndarray, momentum: float, old: Factor, new: Factor, first: int) -> None:
+    for j in range(len(own)):
+        plain = load(own, j)
+        step = plain - load(old.plain, (j, first))
+        store(new.plain, (j, first), plain)
+        store(new.point, (j, first), maximum(fma(step, momentum, plain), 0))
+
+
+@parallel
+def _improve(
+    queue: np.ndarray, targets: np.ndarray, descent: Descent, old: Factor, new: Factor
+) -> None:
+    width = lanes(targets)
+    own, strip = scratch(len(targets), width, targets), scratch(len(targets), width, targets)
+    for _, start, stop in claim(queue):
+        for first in range(start, stop, width):
+            copy_strip(old.point, first, own)
+            copy_strip(targets, first, strip)
+            descend(own, strip, descent)
+            extrapolate(own, descent.momentum, old, new, first)
+
+
+def improve(old: Factor, targets: np.ndarray, descent: Descent) -> Factor:
+    """Descend from `old` on the problems whose b are the columns of `targets`."""
+    n_items, dtype = targets.shape[1], old.point.dtype
+    padded = np.zeros_like(old.point)
+    padded[: len(targets), :n_items] = targets
+    new = Factor(np.zeros_like(padded), np.zeros_like(padded))
+    height = rows_per_task(n_items, 4 * descent.gram.size, lanes_of(dtype))
+    _improve(n_items, height, padded, descent, old, new)
+    return new

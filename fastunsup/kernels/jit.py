@@ -1,0 +1,53 @@
+"""The one JIT policy. No other module passes options to Numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+from numba.extending import register_jitable
+
+from .cache import cache_for
+
+# Callees inherit fastmath, so it is named on every function. Only sums opt in, and never to the
+# flags that assume away NaN and infinity.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+# Without the runtime a helper cannot allocate, and passing it an array costs no atomic count.
+_HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
+
+
+def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Callable[..., Any]:
+    """Compile, on first use, a function that Python calls. It is cached on disk."""
+    dispatcher = njit(**_OPTIONS, _nrt=True, parallel=parallel)(function)
+    dispatcher._cache = cache_for(function)
+    return dispatcher
+
+
+def allocator(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper that returns new arrays to a kernel."""
+    return njit(**_HELPER_OPTIONS | {"_nrt": True})(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return njit(**_HELPER_OPTIONS)(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper into its callers, so that vectors stay in registers."""
+    return njit(**INLINE_OPTIONS)(function)
+
+
+def summation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile an inlined scalar loop whose sum LLVM may reorder, and so vectorise."""
+    return njit(**INLINE_OPTIONS | {"fastmath": {"reassoc", "contract"}})(function)
+
+
+def shared(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Leave a function as plain Python, and let kernels call it too."""
+    return register_jitable(**INLINE_OPTIONS)(function)
+
+
+@shared
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple

@@ -1,0 +1,141 @@
+"""Move vectors between registers and arrays, and allocate aligned scratch space.
+
+An index names the first lane, and the others follow along the array's last axis, which must be
+contiguous. With NUMBA_BOUNDSCHECK=1 the first and the last lane are checked.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import allocator, inline
+from .target import TARGET
+from .vector import INT32, VectorType
+
+CACHE_LINE = 64
+
+
+def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
+    """A pointer to `span` neighbouring elements, starting at `index`."""
+    view = context.make_array(kind)(context, builder, array)
+    if config.BOUNDSCHECK:
+        last = [*index[:-1], builder.add(index[-1], index[-1].type(span - 1))]
+        for end in index, last:
+            cgutils.get_item_pointer(context, builder, kind, view, end, boundscheck=True)
+    return cgutils.get_item_pointer(context, builder, kind, view, index)
+
+
+def read(builder: Any, pointer: Any, element: Any, n_lanes: int, offset: int = 0) -> Any:
+    register = ir.VectorType(element, n_lanes)
+    pointer = builder.gep(pointer, [ir.IntType(64)(offset)])
+    return builder.load(builder.bitcast(pointer, register.as_pointer()), align=1)
+
+
+def write(builder: Any, pointer: Any, register: Any, offset: int = 0) -> None:
+    pointer = builder.gep(pointer, [ir.IntType(64)(offset)])
+    builder.store(register, builder.bitcast(pointer, register.type.as_pointer()), align=1)
+
+
+def convert(context: Any, builder: Any, register: Any, source: Any, goal: Any) -> Any:
+    """Cast each lane from one Numba number type to another; one of them is a float."""
+    result = ir.VectorType(context.get_data_type(goal), register.type.count)
+    if source == goal:
+        return register
+    if isinstance(source, types.Integer):
+        return (builder.sitofp if source.signed else builder.uitofp)(register, result)
+    if isinstance(goal, types.Integer):
+        return builder.fptosi(register, result)
+    return (builder.fpext if goal.bitwidth > source.bitwidth else builder.fptrunc)(register, result)
+
+
+def _first_lane(context: Any, builder: Any, signature: Any, args: Any, vector: VectorType) -> Any:
+    kinds, values = signature.args[1], args[1]
+    if isinstance(kinds, types.BaseTuple):
+        pairs = list(zip(cgutils.unpack_tuple(builder, values), kinds, strict=True))
+    else:
+        pairs = [(values, kinds)]
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in pairs]
+    index += [context.get_constant(types.intp, 0)] * (signature.args[0].ndim - len(index))
+    return address(context, builder, signature.args[0], args[0], index, vector.lanes)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector at `index`. Trailing zeros may be left out: `load(panel, i)` is row i."""
+    vector = VectorType(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _first_lane(context, builder, signature, args, vector)
+        element, width = context.get_data_type(array.dtype), vector.register_lanes
+        offsets = range(0, vector.lanes, width)
+        return cgutils.pack_array(
+            builder, [read(builder, pointer, element, width, i) for i in offsets]
+        )
+
+    return vector(array, index), emit
+
+
+def _writer(array: Any, index: Any, vector: VectorType, add: bool) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _first_lane(context, builder, signature, args, vector)
+        width = vector.register_lanes
+        for i in range(TARGET.registers_per_vector):
+            register = builder.extract_value(args[2], i)
+            register = convert(context, builder, register, vector.dtype, array.dtype)
+            if add:
+                before = read(builder, pointer, register.type.element, width, i * width)
+                register = builder.fadd(before, register)
+            write(builder, pointer, register, i * width)
+
+    return types.void(array, index, vector), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write the vector at `index`, cast to the array's type."""
+    return _writer(array, index, vector, add=False)
+
+
+@intrinsic
+def accumulate(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Add the vector at `index`, in the array's precision."""
+    return _writer(array, index, vector, add=True)
+
+
+@intrinsic
+def _prefetch_line(_: Any, location: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])  # read, to L2, data
+
+    return types.void(types.intp), emit
+
+
+@inline
+def plan_prefetch(X: np.ndarray, first: int, count: int, n_steps: int) -> tuple[int, int]:
+    """Spread the fetch of `count` rows over the steps of a loop. Any address is safe to fetch."""
+    n_lines = -(-count * X.strides[0] // (CACHE_LINE * n_steps))
+    return int(X.ctypes.data) + first * X.strides[0], n_lines
+
+
+@inline
+def prefetch(plan: tuple[int, int], step: int) -> None:
+    """Fetch one step's share, so that memory works while the tile does."""
+    location, n_lines = plan
+    for line in range(step * n_lines, (step + 1) * n_lines):
+        _prefetch_line(location + line * CACHE_LINE)
+
+
+@allocator
+def scratch(n_rows: int, n_columns: int, like: np.ndarray) -> np.ndarray:
+    """Zeros in the type of `like`, starting on a cache line so that no load straddles two."""
+    size = n_rows * n_columns
+    buffer = np.zeros(size + CACHE_LINE, like.dtype)
+    start = -np.intp(buffer.ctypes.data) % CACHE_LINE // like.itemsize
+    return buffer[start : start + size].reshape(n_rows, n_columns)

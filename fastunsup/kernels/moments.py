@@ -1,0 +1,133 @@
+"""Weighted means and scatter matrices, about an origin per group.
+
+Rows wait in a queue per group and are multiplied out a batch at a time, so a group pays only
+for the rows that it has a share in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import allocator, helper, inline, round_up
+from .memory import CACHE_LINE, accumulate, scratch
+from .scalar import weight_of
+from .target import TILE_VECTORS, lanes_of
+from .tasks import claim, parallel, rows_per_task
+from .tile import multiply_add, zero_tile
+from .vector import lanes
+
+_BATCH = 96  # rows; a vector-wide strip of them stays in the first-level cache
+
+
+class Moments(NamedTuple):
+    """With z = x − origin, for each of k groups."""
+
+    weight: np.ndarray  # (k,) Σw
+    first: np.ndarray  # (k, d) Σwz
+    second: np.ndarray  # (k, d, d) Σwzzᵀ
+
+
+class Sums(NamedTuple):
+    """What the tasks add to. Row d of a product holds Σwz, and the rows above a lower triangle."""
+
+    weights: np.ndarray  # (tasks, k)
+    products: np.ndarray  # (tasks, k, d + 1, d), padded to whole tiles
+
+
+class Waiting(NamedTuple):
+    """One thread's queues."""
+
+    counts: np.ndarray  # (k,)
+    rows: np.ndarray  # (k, _BATCH)
+    weights: np.ndarray  # (k, _BATCH)
+    batch: np.ndarray  # (_BATCH, > d): √w·z, then √w
+
+
+def plan_sums(n_rows: int, row_work: int, origins: np.ndarray) -> tuple[int, Sums]:
+    """The height of a task, and zeroed sums for that many tasks."""
+    n_groups, n_features = origins.shape
+    width = lanes_of(origins.dtype)
+    shape = n_groups, round_up(n_features + 1, TILE_VECTORS), round_up(n_features, width)
+    row_work += shape[1] * shape[2] + 256
+    height = rows_per_task(n_rows, row_work, width, shape[0] * shape[1] * shape[2])
+    n_tasks = -(-n_rows // height)
+    return height, Sums(np.zeros((n_tasks, n_groups)), np.zeros((n_tasks, *shape)))
+
+
+def merge_sums(sums: Sums, n_features: int) -> Moments:
+    products = sums.products[:, :, : n_features + 1, :n_features].sum(axis=0)
+    square = products[:, :n_features]
+    second = np.where(np.tri(n_features, dtype=bool), square, square.transpose(0, 2, 1))
+    return Moments(sums.weights.sum(axis=0), products[:, n_features], second)
+
+
+@allocator
+def empty_queues(origins: np.ndarray) -> Waiting:
+    n_groups, n_features = origins.shape
+    # The extra cache line holds √w, and keeps the rows from sharing a cache set.
+    stride = round_up(n_features, lanes(origins)) + CACHE_LINE // origins.itemsize
+    rows, weights = np.empty((n_groups, _BATCH), np.intp), np.empty((n_groups, _BATCH))
+    return Waiting(np.zeros(n_groups, np.intp), rows, weights, scratch(_BATCH, stride, origins))
+
+
+@helper
+def flush(
+    X: np.ndarray, origins: np.ndarray, waiting: Waiting, group: int, sums: Sums, task: int
+) -> None:
+    """Add the rows waiting for `group` to the task's sums."""
+    n_features, count, batch = X.shape[1], waiting.counts[group], waiting.batch
+    origin, products = origins[group], sums.products[task, group]
+    total = 0.0
+    for i in range(count):
+        row, weight = np.uintp(waiting.rows[group, i]), waiting.weights[group, i]
+        root = batch.dtype.type(np.sqrt(weight))
+        for f in range(n_features):
+            batch[i, f] = root * (X[row, f] - origin[f])
+        batch[i, n_features] = root
+        total += weight
+    sums.weights[task, group] += total
+    waiting.counts[group] = 0
+    for column in range(0, n_features if count else 0, lanes(batch)):
+        for f in range(column, n_features + 1, TILE_VECTORS):
+            tile = multiply_add(zero_tile(batch), batch.T, f, batch, column, count)
+            for i in range(TILE_VECTORS):
+                accumulate(products, (f + i, column), tile[i])
+
+
+@inline
+def enqueue(waiting: Waiting, group: int, row: int, weight: float) -> bool:
+    """Returns whether the group's queue is now full."""
+    j = np.uintp(group)  # an unsigned index spares Numba its test for a negative one
+    place = np.uintp(waiting.counts[j])
+    waiting.rows[j, place], waiting.weights[j, place] = row, weight
+    waiting.counts[j] += 1
+    return waiting.counts[j] == _BATCH
+
+
+@parallel
+def _labelled(
+    queue: np.ndarray,
+    X: np.ndarray,
+    weights: np.ndarray,
+    origins: np.ndarray,
+    labels: np.ndarray,
+    sums: Sums,
+) -> None:
+    waiting = empty_queues(origins)
+    for task, start, stop in claim(queue):
+        for row in range(start, stop):
+            group = np.intp(labels[row]) if labels.size else 0
+            if enqueue(waiting, group, row, weight_of(weights, row)):
+                flush(X, origins, waiting, group, sums, task)
+        for group in range(len(origins)):
+            flush(X, origins, waiting, group, sums, task)
+
+
+def moments(X: np.ndarray, weights: np.ndarray, origins: np.ndarray, labels: np.ndarray) -> Moments:
+    """The moments of each label's rows, or of all rows if `labels` is empty.
+
+    The tile runs in the type of `origins`.
+    """
+    height, sums = plan_sums(len(X), 0, origins)
+    _labelled(len(X), height, X, weights, origins, labels, sums)
+    return merge_sums(sums, X.shape[1])

@@ -1,0 +1,103 @@
+"""Pack rows of the input into a panel: one vector per feature, one row per lane.
+
+With rows along the lanes, a minimum or a sum over centres needs no horizontal step, and the same
+code is fast for 3 features and for 3000. Packing also casts, centres and scales, so no kernel
+needs a converted copy of its input.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from .jit import helper, inline
+from .memory import address, convert, read, write
+from .target import TARGET
+from .vector import broadcast, lanes, shuffle
+
+_GROUP = 4  # features transposed at once
+
+
+def _concatenate(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [shuffle(builder, a, b, both) for a, b in zip(parts[::2], parts[1::2], strict=True)]
+    return parts[0]
+
+
+def _transpose_groups(builder: Any, registers: list[Any]) -> list[Any]:
+    """Transpose the 4 × 4 blocks that lie side by side in four registers."""
+
+    def mix(a: Any, b: Any, pattern: tuple[int, ...]) -> Any:
+        n = a.type.count
+        picks = [start + p % 4 + p // 4 * n for start in range(0, n, 4) for p in pattern]
+        return shuffle(builder, a, b, picks)
+
+    a, b, c, d = registers
+    low = mix(a, b, (0, 4, 1, 5)), mix(c, d, (0, 4, 1, 5))
+    high = mix(a, b, (2, 6, 3, 7)), mix(c, d, (2, 6, 3, 7))
+    return [mix(*half, pattern) for half in (low, high) for pattern in ((0, 1, 4, 5), (2, 3, 6, 7))]
+
+
+@intrinsic
+def _pack_group(
+    _: Any, X: Any, rows: Any, lane: Any, feature: Any, origin: Any, scale: Any, panel: Any
+) -> Any:
+    """Pack four features of the rows from `lane` on, and return how many rows that took."""
+    # Centring comes before any narrowing, or it would lose the digits it is there to keep.
+    wide = origin.dtype
+    n_rows = max(8 * TARGET.register_bytes // wide.bitwidth, _GROUP)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        x_array, row_array, first_lane, first_feature, origin_array, factor, panel_array = args
+        number, element = first_lane.type, context.get_data_type(X.dtype)
+        pieces = []
+        for i in range(n_rows):
+            index = [builder.add(first_lane, number(i))]
+            row = builder.load(address(context, builder, rows, row_array, index, 1))
+            pointer = address(context, builder, X, x_array, [row, first_feature], _GROUP)
+            pieces.append(read(builder, pointer, element, _GROUP))
+        registers = [_concatenate(builder, pieces[i::_GROUP]) for i in range(_GROUP)]
+        registers = [convert(context, builder, r, X.dtype, wide) for r in registers]
+        factor = broadcast(builder, context.cast(builder, factor, scale, wide), n_rows)
+        for i, register in enumerate(_transpose_groups(builder, registers)):
+            column = builder.add(first_feature, number(i))
+            centre = builder.load(address(context, builder, origin, origin_array, [column], 1))
+            centre = broadcast(builder, centre, n_rows)
+            register = builder.fmul(builder.fsub(register, centre), factor)
+            pointer = address(context, builder, panel, panel_array, [column, first_lane], n_rows)
+            write(builder, pointer, convert(context, builder, register, wide, panel.dtype))
+        return number(n_rows)
+
+    return types.intp(X, rows, types.intp, types.intp, origin, scale, panel), emit
+
+
+@inline
+def consecutive_rows(first: int, n_rows: int, rows: np.ndarray) -> None:
+    """Number the lanes from `first`. Lanes past the end repeat the last row."""
+    for lane in range(rows.size):
+        rows[lane] = min(first + lane, n_rows - 1)
+
+
+@helper
+def pack(
+    X: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, panel: np.ndarray
+) -> None:
+    """panel[f, lane] = (X[rows[lane], f] - origin[f]) * scale, for each f in `origin`.
+
+    The arithmetic is done in the type of `origin`.
+    """
+    n_features = origin.size
+    if n_features < _GROUP:
+        for f in range(n_features):
+            centre = origin[f]
+            for lane in range(lanes(panel)):
+                panel[f, lane] = (X[np.uintp(rows[lane]), f] - centre) * scale
+        return
+    lane = step = 0
+    while lane < lanes(panel):
+        for f in range(0, n_features, _GROUP):
+            # The last group overlaps the one before rather than read past the row.
+            step = _pack_group(X, rows, lane, min(f, n_features - _GROUP), origin, scale, panel)
+        lane += step

@@ -1,0 +1,120 @@
+"""Run a worker over numbered tasks on all threads.
+
+Tasks are cut by the shape of the data alone and each has its own outputs, so the bits of a
+result depend neither on the number of threads nor on which thread took which task.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import prange, types
+from numba.core import cgutils
+from numba.core.imputils import RefType, iternext_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from .jit import kernel
+
+# Work is counted in multiply-adds at the tile's rate. A task is worth handing out from about
+# ten microseconds.
+_TASK_WORK = 1 << 20
+_MOST_TASKS = 256
+# Clearing and merging a float64 sum costs about this much work.
+_WORK_PER_SUM = 64
+_MOST_SUMS = 1 << 24
+
+# Held while threads run. A second Python thread works alone instead, because Numba's workqueue
+# layer aborts on concurrent launches.
+_thread_pool = threading.Lock()
+_pool_owner: int | None = None
+
+
+def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) -> int:
+    """The height of a task, if each row costs `row_work` and each task keeps `n_sums` sums."""
+    task_work = max(_TASK_WORK, 32 * _WORK_PER_SUM * n_sums)
+    n_tasks = min(n_rows * row_work // task_work, _MOST_TASKS, _MOST_SUMS // max(n_sums, 1))
+    # A power of two divides evenly among the usual numbers of cores.
+    n_tasks = 1 << max(n_tasks, 1).bit_length() - 1
+    return max(-(-n_rows // (n_tasks * multiple)), 1) * multiple
+
+
+class _ClaimsType(types.SimpleIteratorType):
+    """An iterator held as a pointer to the queue: (next task, number of rows, task height)."""
+
+
+_CLAIMS = _ClaimsType("Claims", types.UniTuple(types.int64, 3))
+
+
+@register_model(_ClaimsType)
+class _ClaimsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, ir.IntType(64).as_pointer())
+
+
+@intrinsic
+def claim(_: Any, queue: Any) -> Any:
+    """Iterate over (task, start, stop) for the tasks that no other thread has taken yet."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(queue)(context, builder, args[0]).data
+
+    return _CLAIMS(queue), emit
+
+
+@lower_builtin("iternext", _CLAIMS)
+@iternext_impl(RefType.UNTRACKED)
+def _next_claim(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    queue, number = args[0], ir.IntType(64)
+    task = builder.atomic_rmw("add", queue, number(1), "monotonic")
+    count, height = (builder.load(builder.gep(queue, [number(i)])) for i in (1, 2))
+    start = builder.mul(task, height)
+    stop = builder.add(start, height)
+    stop = builder.select(builder.icmp_signed("<", stop, count), stop, count)
+    result.set_valid(builder.icmp_signed("<", start, count))
+    result.yield_(cgutils.pack_array(builder, [task, start, stop]))
+
+
+@intrinsic
+def _reference(_: Any, value: Any) -> Any:
+    """A pointer to a copy on the stack: a parallel loop cannot capture nested tuples directly."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once_value(builder, args[0])
+
+    return types.CPointer(value)(value), emit
+
+
+def _threads_usable() -> bool:
+    """False in a child forked after threads ran, which GNU OpenMP would kill."""
+    global _pool_owner
+    _pool_owner = _pool_owner or os.getpid()
+    return _pool_owner == os.getpid()
+
+
+def parallel(function: Callable[..., None]) -> Callable[..., None]:
+    """Turn `function(queue, *args)`, which claims tasks, into `launch(n_rows, height, *args)`."""
+    worker = kernel(function)
+
+    def spread(n_threads: int, args: tuple[Any, ...]) -> None:
+        shared = _reference(args)
+        for _ in prange(n_threads):
+            worker(*shared[0])
+
+    spread.__qualname__ = f"{function.__module__}.{function.__name__}.spread"
+    driver = kernel(spread, parallel=True)
+
+    def launch(n_rows: int, height: int, *args: Any) -> None:
+        queue = np.array([0, n_rows, height], np.int64)
+        if n_rows > height and _threads_usable() and _thread_pool.acquire(blocking=False):
+            try:
+                driver(numba.get_num_threads(), (queue, *args))
+            finally:
+                _thread_pool.release()
+        else:
+            worker(queue, *args)
+
+    return launch

@@ -1,0 +1,71 @@
+"""The register tile: the inner loop of every matrix product in the package.
+
+A tile is a tuple of TILE_VECTORS vectors. Kernels differ only in how they pack its operands
+and in what they do with it while it is still in registers.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .jit import inline
+from .memory import address, read
+from .target import TARGET, TILE_VECTORS
+from .vector import Vector, VectorType, broadcast, call_llvm, full
+
+Tile = tuple[Vector, ...]
+
+
+@inline
+def zero_tile(like: Any) -> Tile:
+    zero = full(like, 0)
+    return zero, zero, zero, zero
+
+
+@inline
+def tile_of(values: Any, first: int) -> Tile:
+    """A tile whose vector i is `values[first + i]` in every lane."""
+    a, b, c, d = values[first], values[first + 1], values[first + 2], values[first + 3]
+    return full(values, a), full(values, b), full(values, c), full(values, d)
+
+
+@intrinsic
+def multiply_add(
+    _: Any, tile: Any, left: Any, row: Any, right: Any, column: Any, depth: Any
+) -> Any:
+    """tile + left[row : row + TILE_VECTORS, :depth] @ right[:depth, column : column + lanes].
+
+    `left` is broadcast one number at a time, so it may have any strides.
+    """
+    vector = VectorType(right.dtype)
+    width = vector.register_lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start, left_array, first_row, right_array, first_column, n_steps = args
+        element = context.get_data_type(vector.dtype)
+        sums = [
+            [cgutils.alloca_once_value(builder, r) for r in cgutils.unpack_tuple(builder, v)]
+            for v in cgutils.unpack_tuple(builder, start)
+        ]
+        with cgutils.for_range(builder, n_steps) as loop:
+            index = [loop.index, first_column]
+            pointer = address(context, builder, right, right_array, index, vector.lanes)
+            operands = [
+                read(builder, pointer, element, width, i * width)
+                for i in range(TARGET.registers_per_vector)
+            ]
+            for i in range(TILE_VECTORS):
+                index = [builder.add(first_row, first_row.type(i)), loop.index]
+                factor = builder.load(address(context, builder, left, left_array, index, 1))
+                factor = broadcast(builder, factor, width)
+                for total, operand in zip(sums[i], operands, strict=True):
+                    product = call_llvm(builder, "fmuladd", factor, operand, builder.load(total))
+                    builder.store(product, total)
+        vectors = [cgutils.pack_array(builder, [builder.load(r) for r in v]) for v in sums]
+        return cgutils.pack_array(builder, vectors)
+
+    if left.dtype != right.dtype or tile != types.UniTuple(vector, TILE_VECTORS):
+        return None
+    return tile(tile, left, types.intp, right, types.intp, types.intp), emit

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("FASTUNSUP_DATA", Path(__file__).parent.parent / "data"))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def data():
+    """The path of a file of the full data sets. The test is skipped without it."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"{name} is not under FASTUNSUP_DATA")
+        return DATA / name
+
+    return find

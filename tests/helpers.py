@@ -1,0 +1,40 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+
+
+def frozen(array):
+    """Read-only, as the kernels get their rows, so that tests share their compilations."""
+    array = np.array(array, order="C")
+    array.flags.writeable = False
+    return array
+
+
+def blobs(rng, n_rows, n_features, n_blobs, spread=6.0):
+    centres = rng.normal(size=(n_blobs, n_features)) * spread
+    return centres[np.arange(n_rows) % n_blobs] + rng.normal(size=(n_rows, n_features))
+
+
+def squared_distances(X, centres):
+    return np.square(X.astype(float)[:, None] - np.asarray(centres, float)).sum(axis=2)
+
+
+def assert_close(actual, expected, dtype=np.float64, slack=200):
+    """Equal to within `slack` roundings of the largest expected value."""
+    assert np.shape(actual) == np.shape(expected)
+    tolerance = slack * np.finfo(dtype).eps * np.abs(expected).max(initial=0)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
+
+
+def run_python(*args, **environment):
+    command = [sys.executable, *args]
+    done = subprocess.run(
+        command, env=os.environ | environment, cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
