@@ -1,0 +1,40 @@
+"""Hold BLAS to one thread during a fit.
+
+Alternating between its thread pool and Numba's is slow, and its results would depend on the
+number of threads.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+_lock = threading.Lock()
+_holders = 0
+_limit: Any = None
+
+
+@functools.cache
+def _libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The setting is global, so the first holder makes it and the last restores it."""
+    global _holders, _limit
+    with _lock:
+        if _holders == 0:
+            _limit = _libraries().limit(limits=1)
+        _holders += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _holders -= 1
+            if _holders == 0:
+                _limit.restore_original_limits()

@@ -1,0 +1,148 @@
+"""Checks of data and parameters that all estimators share."""
+
+import numbers
+import sys
+from collections.abc import Collection
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..kernels.survey import survey
+from ..rows import EQUAL_WEIGHTS, ArrayRows
+
+Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
+
+# Sums of squares must fit in float64. Outside the narrower range they do not fit in float32.
+_FLOAT64_RANGE = 1e-140, 1e140
+_FLOAT32_RANGE = 1e-12, 1e12
+# Kernels read integers as they are, but a small array is copied sooner than they compile.
+_LARGEST_INTEGER_COPY = 1 << 22
+
+
+def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    sparse = sys.modules.get("scipy.sparse")
+    if sparse is not None and sparse.issparse(values):
+        raise TypeError(f"{name} is sparse, and dense data is required: use {name}.toarray()")
+    if np.ma.is_masked(values):
+        values = np.ma.asarray(values, dtype=float).filled(np.nan)
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = array.astype(float)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must hold real numbers")
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold numbers, but its type is {array.dtype}")
+    return array
+
+
+def _kernel_type(array: np.ndarray) -> np.dtype:
+    if array.dtype.kind == "f" and array.itemsize <= 4:
+        return np.dtype(np.float32)
+    if array.dtype.kind in "iu" and array.size > _LARGEST_INTEGER_COPY:
+        return array.dtype.newbyteorder("=")
+    return np.dtype(float)
+
+
+def _first(found: np.ndarray) -> str:
+    row, column = np.unravel_index(found.argmax(), found.shape)
+    return f"at row {row}, column {column} (counting from 0)"
+
+
+def check_matrix(
+    values: ArrayLike, name: str = "X", *, allow_nan: bool = False, allow_negative: bool = True
+) -> np.ndarray:
+    """A read-only, C-contiguous, finite 2-D array in a type that the kernels read."""
+    X = _as_numbers(values, name)
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D with a row per sample, but its shape is {X.shape}. Reshape your "
+            "data with reshape(-1, 1) for one feature, or reshape(len(X), -1) for images."
+        )
+    if X.size == 0:
+        what = "feature" if len(X) else "sample"
+        raise ValueError(
+            f"{name} is empty: 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required."
+        )
+    X = np.require(X, _kernel_type(X), ["C", "A"]).view()
+    X.flags.writeable = False
+    low, high, has_nan = survey(X)
+    if has_nan and not allow_nan:
+        raise ValueError(f"{name} contains NaN {_first(np.isnan(X))}")
+    if low == -np.inf or high == np.inf:
+        raise ValueError(f"{name} contains infinity {_first(np.isinf(X))}")
+    if low < 0 and not allow_negative:
+        raise ValueError(f"Negative values in data: {name} has one {_first(X < 0)}")
+    size = max(-low, high)
+    if size > 0 and not _FLOAT64_RANGE[0] <= size <= _FLOAT64_RANGE[1]:
+        raise ValueError(
+            f"The largest value in {name} has size {size:.3g}, and squares of such values do not "
+            f"fit in float64. Rescale it to between {_FLOAT64_RANGE[0]} and {_FLOAT64_RANGE[1]}."
+        )
+    if X.dtype == np.float32 and size > 0 and not _FLOAT32_RANGE[0] <= size <= _FLOAT32_RANGE[1]:
+        return X.astype(float)
+    return X
+
+
+def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
+    """A finite float64 copy of a parameter whose shape is known."""
+    array = np.array(_as_numbers(values, name), float, order="C")
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}")
+    if not (abs(array) <= _FLOAT64_RANGE[1]).all():
+        raise ValueError(f"{name} contains NaN, infinity or a value beyond {_FLOAT64_RANGE[1]}")
+    return array
+
+
+def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return EQUAL_WEIGHTS
+    if isinstance(sample_weight, numbers.Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(sample_weight, "sample_weight", (n_rows,))
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative at row {(weights < 0).argmax()}")
+    if not weights.any():
+        raise ValueError("sample_weight is zero for every row; at least one must be positive")
+    return weights
+
+
+def check_rows(X: ArrayLike, sample_weight: ArrayLike | None = None, **allowed: bool) -> ArrayRows:
+    matrix = check_matrix(X, "X", **allowed)
+    return ArrayRows(matrix, check_weights(sample_weight, len(matrix)))
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def check_group_count(name: str, value: Any, n_rows: int) -> int:
+    count = check_count(name, value)
+    if count > n_rows:
+        raise ValueError(f"{name}={count} is more than the number of rows (n_samples={n_rows})")
+    return count
+
+
+def check_non_negative(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, not {value!r}")
+    return float(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_seed(random_state: Seed) -> np.random.Generator:
+    """As in scikit-learn, None draws on the global state that `np.random.seed` sets."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng((random_state or np.random).randint(1 << 30, size=4))
+    if not isinstance(random_state, np.random.Generator):
+        check_count("random_state", random_state, least=0)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,96 @@
+"""Row sources: data as blocks of rows that a fit visits again and again.
+
+A fit sees only `Rows`. It sends a function to the blocks and gets small results back, so the
+same fit can run over an array, files or a cluster. What it keeps per row (labels, distances,
+coefficients) stays in the block's `state`.
+"""
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+Result = TypeVar("Result")
+
+# A kernel call on a block takes a fraction of a second, so Ctrl-C is heard between calls.
+_BLOCK_ENTRIES = 1 << 24
+_LEAST_BLOCK_ROWS = 4096
+EQUAL_WEIGHTS = np.empty(0)
+
+
+@dataclass
+class Block:
+    X: np.ndarray  # read-only and C-contiguous
+    weights: np.ndarray  # float64, or empty if all are 1
+    start: int  # the index of its first row in the whole
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+def merge(first: Any, second: Any) -> Any:
+    """Add two summaries: numbers, arrays, or tuples of them."""
+    if not isinstance(first, tuple):
+        return first + second
+    parts = map(merge, first, second)
+    return first._make(parts) if hasattr(first, "_make") else tuple(parts)
+
+
+class Rows(ABC):
+    n_rows: int
+    n_features: int
+    total_weight: float
+    stored_type: np.dtype  # of the blocks
+    float_type: np.dtype  # of the results
+
+    @abstractmethod
+    def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
+        """`function(block, *args)` for each block, in row order."""
+
+    def summarise(self, function: Callable[..., Result], *args: Any) -> Result:
+        """The sum of the blocks' results, added in row order so that the bits never vary."""
+        return functools.reduce(merge, self.map(function, *args))
+
+    def collect(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
+        """The blocks' per-row results as one array."""
+        parts = list(self.map(function, *args))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def visit(self, function: Callable[..., object], *args: Any) -> None:
+        """Run a function for its effect on each block's state."""
+        for _ in self.map(function, *args):
+            pass
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """The rows at the given indices, in that order, as float64."""
+        taken = np.empty((len(indices), self.n_features))
+        for places, values in self.map(_rows_at, indices):
+            taken[places] = values
+        return taken
+
+
+def _rows_at(block: Block, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block.X)))
+    return places, block.X[indices[places] - block.start]
+
+
+class ArrayRows(Rows):
+    """The rows of a C-contiguous array, without a copy."""
+
+    def __init__(self, X: np.ndarray, weights: np.ndarray = EQUAL_WEIGHTS) -> None:
+        self.n_rows, self.n_features = X.shape
+        self.total_weight = float(weights.sum()) if weights.size else self.n_rows
+        self.stored_type = X.dtype
+        self.float_type = X.dtype if X.dtype.kind == "f" else np.dtype(float)
+        # Numba compiles again for a read-only array, so every array is made one.
+        X = X.view()
+        X.flags.writeable = False
+        height = max(_BLOCK_ENTRIES // self.n_features, _LEAST_BLOCK_ROWS)
+        self._blocks = [
+            Block(X[start : start + height], weights[start : start + height], start)
+            for start in range(0, self.n_rows, height)
+        ]
+
+    def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
+        return (function(block, *args) for block in self._blocks)
