@@ -1,0 +1,31 @@
+"""`fastunsup demo`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from .options import grid, whole_number
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser(
+        "demo",
+        help="fit all four models to images and write a report",
+        description="Fit all four models to the bundled images or your own, and write report.html.",
+        epilog="example: fastunsup demo --image cat.jpg --faces data/ORL -o report",
+    )
+    add = parser.add_argument
+    add("-o", "--output", type=Path, default="fastunsup-demo", metavar="DIR", help="(%(default)s)")
+    add("--image", type=Path, metavar="FILE", help="a photo, for tiles and colours")
+    add("--faces", type=Path, metavar="DIR", help="images of one size, in a folder per person")
+    add("--tiles", type=Path, metavar="FILE", help="a Lush matrix with a row per square tile")
+    add("--grid", type=grid, metavar="ROWSxCOLUMNS", help="tiles down and across, such as 75x100")
+    add("--seed", type=whole_number(0), default=0, help="seeds every random choice (%(default)s)")
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    from ..demo import Sources, run_demo
+
+    sources = Sources(args.image, args.faces, args.tiles, args.grid)
+    print(run_demo(args.output, sources, args.seed))

@@ -1,0 +1,26 @@
+"""Cut an image into square tiles, and put it together again."""
+
+import numpy as np
+
+from ..estimators.validation import check_count
+
+
+def tile_grid(shape: tuple[int, ...], tile: int) -> tuple[int, int]:
+    """How many tiles cover an image, down and across."""
+    return -(-shape[0] // tile), -(-shape[1] // tile)
+
+
+def cut_tiles(pixels: np.ndarray, tile: int = 8) -> np.ndarray:
+    """A row per tile, in raster order. Tiles that overhang repeat the pixels at the edge."""
+    tile = check_count("tile", tile)
+    down, across = tile_grid(pixels.shape, tile)
+    overhang = (0, down * tile - pixels.shape[0]), (0, across * tile - pixels.shape[1]), (0, 0)
+    padded = np.pad(np.atleast_3d(pixels), overhang, mode="edge")
+    return padded.reshape(down, tile, across, -1).swapaxes(1, 2).reshape(down * across, -1)
+
+
+def join_tiles(tiles: np.ndarray, shape: tuple[int, ...], tile: int = 8) -> np.ndarray:
+    """The image of the given shape whose tiles these are."""
+    down, across = tile_grid(shape, tile)
+    padded = tiles.reshape(down, across, tile, -1).swapaxes(1, 2)
+    return padded.reshape(down * tile, across * tile, *shape[2:])[: shape[0], : shape[1]]

@@ -1,0 +1,1 @@
+"""Charts, pictures and the HTML page that shows them."""

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+
+from fastunsup.kernels.gaussian import em_pass, encode_gaussians, posterior
+from fastunsup.kernels.moments import moments
+from fastunsup.kernels.projection import project
+from tests.helpers import assert_close, frozen
+
+
+def assert_moments(actual, X, shares, origins, dtype):
+    offsets = X.astype(float)[:, None] - origins
+    assert_close(actual.weight, shares.sum(axis=0), dtype, 2000)
+    assert_close(actual.first, np.einsum("nk,nkd->kd", shares, offsets), dtype, 2000)
+    assert_close(actual.second, np.einsum("nk,nkd,nke->kde", shares, offsets, offsets), dtype, 2000)
+
+
+@pytest.fixture
+def problem(shape, dtype, rng):
+    n_rows, n_features, n_groups = shape
+    X = frozen(rng.normal(size=(n_rows, n_features)).astype(dtype))
+    return X, rng.random(n_rows), rng.normal(size=(n_groups, n_features)).astype(dtype) / 4
+
+
+def test_moments(problem, dtype, rng):
+    X, weights, origins = problem
+    labels = rng.integers(len(origins), size=len(X), dtype=np.int32)
+    shares = np.eye(len(origins))[labels] * weights[:, None]
+    assert_moments(moments(X, weights, origins, labels), X, shares, origins, dtype)
+    together = moments(X, np.empty(0), origins[:1], labels[:0])
+    assert_moments(together, X, np.ones((len(X), 1)), origins[:1], dtype)
+
+
+def test_densities_and_em_pass(problem, dtype, rng):
+    X, weights, means = problem
+    n_components, n_features = means.shape
+    noise = rng.normal(size=(n_components, n_features, n_features)) / (4 * n_features)
+    factors, priors = np.triu(noise) + np.eye(n_features), rng.dirichlet([5] * n_components)
+    scores = np.log(priors) + np.column_stack(
+        [
+            multivariate_normal(mean, np.linalg.inv(factor @ factor.T)).logpdf(X)
+            for mean, factor in zip(means, factors, strict=True)
+        ]
+    )
+    densities = logsumexp(scores, axis=1)
+    shares = np.exp(scores - densities[:, None])
+
+    mixture = encode_gaussians(priors, means, factors, dtype)
+    found = posterior(X, mixture, True)
+    assert_close(found.log_densities, densities, dtype)
+    assert_close(found.responsibilities, shares, dtype, 2000)
+    np.testing.assert_array_equal(found.labels, scores.argmax(axis=1))
+    loss, summed = em_pass(X, weights, mixture)
+    assert_close(loss, -weights @ densities, dtype)
+    assert_moments(summed, X, shares * weights[:, None], means, dtype)
+
+
+def test_project(problem, dtype):
+    X, _, axes = problem
+    origin = axes[0] + 1
+    assert_close(project(X, origin, axes), (X.astype(float) - origin) @ axes.T, dtype)

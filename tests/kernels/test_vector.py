@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from numba import njit
+
+from fastunsup.kernels.elementary import exp, log
+from fastunsup.kernels.memory import load, store
+from fastunsup.kernels.panel import pack
+from fastunsup.kernels.survey import survey
+from fastunsup.kernels.target import AVX2, AVX512, GENERIC, NEON, choose_target, lanes_of
+from fastunsup.kernels.vector import lanes
+from tests.helpers import frozen
+
+
+@njit
+def exp_and_log(negative, positive):
+    for i in range(0, len(negative), lanes(negative)):
+        store(negative, i, exp(load(negative, i)))
+        store(positive, i, log(load(positive, i)))
+
+
+@njit
+def call_pack(*args):
+    pack(*args)
+
+
+def test_exp_and_log(dtype, rng):
+    facts, count = np.finfo(dtype), 192 * 20
+    negative = (np.log(facts.tiny * 8) * rng.random(count) ** 4).astype(dtype)
+    negative[:3] = 0, -np.inf, -1e30
+    positive = np.exp(np.log(facts.max / 16) * rng.uniform(-1, 1, count) ** 5).astype(dtype)
+    expected = np.exp(negative.astype(float)), np.log(positive.astype(float))
+    exp_and_log(negative, positive)
+    np.testing.assert_allclose([negative, positive], expected, rtol=4 * facts.eps)
+
+
+@pytest.mark.parametrize("stored", [np.uint8, np.int16])
+def test_pack_reads_integers(stored, dtype, shape, rng):
+    X = rng.integers(np.iinfo(stored).min, np.iinfo(stored).max, shape[:2], stored)
+    rows, origin = rng.integers(len(X), size=lanes_of(dtype)), np.arange(shape[1], dtype=dtype)
+    panel = np.empty((shape[1], len(rows)), dtype)
+    call_pack(X, rows, origin, 0.5, panel)
+    np.testing.assert_array_equal(panel, (X[rows] - origin).T / 2)
+
+
+def test_survey(dtype, shape, rng):
+    X = rng.normal(size=shape[:2]).astype(dtype)
+    assert survey(frozen(X)) == (X.min(), X.max(), False)
+    for place in 0, -1:
+        holed = np.append(X, X)
+        holed[place] = np.nan
+        assert survey(frozen(holed)) == (X.min(), X.max(), True)
+
+
+@pytest.mark.parametrize(
+    ("machine", "features", "target"),
+    [
+        ("x86_64", "+avx2,+avx512f", AVX512),
+        ("AMD64", "+avx2,-avx512f", AVX2),
+        ("x86_64", "", GENERIC),
+        ("arm64", "", NEON),
+    ],
+)
+def test_target_follows_the_processor(machine, features, target):
+    assert choose_target(machine, features) == target

@@ -1,0 +1,147 @@
+"""What holds for every estimator."""
+
+import pickle
+
+import numba
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+from fastunsup import NMF, PCA, GaussianMixture, KMeans, NotFittedError, RobustNMF, rows
+from tests.helpers import assert_close, blobs, frozen
+
+MODELS = [
+    KMeans(3, random_state=0),
+    GaussianMixture(3, random_state=0),
+    PCA(3),
+    NMF(3, random_state=0),
+    RobustNMF(3, random_state=0),
+]
+
+
+@pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__)
+def model(request):
+    return clone(request.param)
+
+
+@pytest.fixture
+def X(rng):
+    return abs(blobs(rng, 300, 6, 3))
+
+
+def apply(model, X):
+    return model.predict(X) if hasattr(model, "predict") else model.transform(X)
+
+
+def parameters(model):
+    name = next(n for n in ("cluster_centers_", "means_", "components_") if hasattr(model, n))
+    return getattr(model, name)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        (np.empty((0, 3)), "empty"),
+        (np.empty((5, 0)), "empty"),
+        (np.ones(5), "must be 2-D"),
+        (np.ones((5, 3, 2)), "must be 2-D"),
+        ([[1, 2], [3]], "rectangular"),
+        ([["a", "b"]], "must hold numbers"),
+        (np.ones((5, 3), complex), "Complex"),
+        (np.full((5, 3), 1e164), "Rescale"),
+        (np.full((5, 3), 1e-164), "Rescale"),
+    ],
+)
+def test_bad_data_is_named(model, bad, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(bad)
+
+
+@pytest.mark.parametrize("value", [np.inf, -np.inf, np.nan, -1])
+def test_bad_entry_is_located(model, X, value):
+    model.fit(X)
+    X[17, 4] = value
+    factorises = isinstance(model, NMF | RobustNMF)
+    if np.isnan(value) if factorises else value == -1:
+        assert np.isfinite(apply(model.fit(X), X)).all()
+        return
+    for call in model.fit, lambda X: apply(model, X):
+        with pytest.raises(ValueError, match=r"(infinity|NaN|Negative).* row 17, column 4"):
+            call(X)
+
+
+@pytest.mark.parametrize("kind", [KMeans, GaussianMixture, PCA])
+def test_more_groups_than_rows(kind, X):
+    with pytest.raises(ValueError, match="=5 is more than"):
+        kind(5).fit(X[:4])
+
+
+@pytest.mark.parametrize("value", [-1, "many", np.nan])
+def test_every_parameter_is_checked(model, X, value):
+    for name in model.get_params():
+        with pytest.raises(ValueError, match=name):
+            clone(model).set_params(**{name: value}).fit(X)
+
+
+def test_use_before_fit_or_on_other_columns(model, X):
+    with pytest.raises(NotFittedError):
+        apply(model, X)
+    with pytest.raises(ValueError, match="X has 5 features"):
+        apply(model.fit(X), X[:, :5])
+
+
+def test_layouts_and_types_give_one_result(model, X):
+    X = X.round()
+    expected = parameters(model.fit(X))
+    for form in (
+        np.asfortranarray(X),
+        X.repeat(2, 1)[:, ::2],
+        X.astype(">f8"),
+        X.astype(int).tolist(),
+    ):
+        np.testing.assert_array_equal(parameters(model.fit(form)), expected)
+
+
+def test_read_only_arrays_and_the_other_float_type(model, X, dtype):
+    model = pickle.loads(pickle.dumps(model.fit(frozen(X.astype(dtype)))))
+    assert parameters(model).dtype == dtype
+    for value in vars(model).values():
+        if isinstance(value, np.ndarray):
+            value.flags.writeable = False
+    assert_close(apply(model, X.astype(np.float32)), apply(model, X), np.float32, 5000)
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_units_do_not_matter(model, X, factor):
+    def result(X):
+        found = apply(model.fit(X), X)
+        return model.inverse_transform(found) if found.ndim == 2 else parameters(model)[found]
+
+    np.testing.assert_allclose(result(X * factor) / factor, result(X), atol=1e-6)
+
+
+@pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="one core")
+def test_same_bits_at_any_thread_count(model, rng):
+    X, results = abs(blobs(rng, 30_000, 20, 3)), []
+    for n_threads in 1, numba.config.NUMBA_NUM_THREADS:
+        numba.set_num_threads(n_threads)
+        results.append(parameters(model.fit(X)).tobytes() + apply(model, X).tobytes())
+    assert results[0] == results[1]
+
+
+def test_many_blocks_agree_with_one(model, X, monkeypatch):
+    def result():
+        found = apply(model.fit(X), X)
+        rebuilt = model.inverse_transform(found) if found.ndim == 2 else parameters(model)[found]
+        return np.linalg.norm(X - rebuilt)
+
+    whole = result()
+    monkeypatch.setattr(rows, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(rows, "_LEAST_BLOCK_ROWS", 70)
+    assert result() == pytest.approx(whole, rel=0.02 if hasattr(model, "_loss") else 1e-9)
+
+
+def test_repr_shows_what_was_set():
+    assert repr(KMeans(3, tol=0)) == "KMeans(n_clusters=3, tol=0)"
+    with pytest.raises(ValueError, match="no parameter 'k'"):
+        KMeans().set_params(k=3)

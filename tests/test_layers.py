@@ -1,0 +1,50 @@
+import ast
+from importlib.util import resolve_name
+
+from tests.helpers import ROOT, run_python
+
+# From the bottom up. A module may import from its own package and from the lines above it.
+LAYERS = [
+    {"__version__"},
+    {"kernels"},
+    {"rows"},
+    {"estimators"},
+    {"io", "metrics", "noise"},
+    {"datasets", "image", "selection"},
+    {"report"},
+    {"demo"},
+    {"cli"},
+    {"__main__", "__init__"},
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+
+
+def imported_names(path):
+    package = ".".join(path.relative_to(ROOT).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def test_imports_point_down():
+    for path in (ROOT / "fastunsup").rglob("*.py"):
+        own = path.relative_to(ROOT).parts[1].removesuffix(".py")
+        for name in imported_names(path):
+            top, other, *_ = [*name.split("."), None]
+            assert top != "numba" or own == "kernels", f"{path} imports {name}"
+            if top == "fastunsup" and other != own:
+                assert LEVELS[other] < LEVELS[own], f"{path} imports {name}"
+
+
+def test_heavy_libraries_load_only_when_needed():
+    program = """
+import sys, fastunsup.cli
+assert not {"numba", "numpy"} & set(sys.modules)
+from fastunsup import KMeans, GaussianMixture, PCA, NMF
+KMeans(1).fit([[1.0]])
+print({"sklearn", "matplotlib", "PIL"} & set(sys.modules))
+"""
+    assert run_python("-c", program).strip() == "set()"
