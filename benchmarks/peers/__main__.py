@@ -1,0 +1,28 @@
+"""Compare fastunsup with its peers: `scripts/peers [GROUP...]`."""
+
+import argparse
+import warnings
+
+import numba
+
+from fastunsup.kernels.target import TARGET
+
+from . import kmeans, mixture, tile
+
+GROUPS = {
+    "tile": tile.against_blas,
+    "lloyd": kmeans.lloyd,
+    "lloyd-noise": kmeans.lloyd_on_noise,
+    "lloyd-other": kmeans.lloyd_on_other_shapes,
+    "em": mixture.em,
+}
+
+parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)
+parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)} (all)")
+groups = parser.parse_args().groups or list(GROUPS)
+if unknown := set(groups) - set(GROUPS):
+    parser.error(f"no such group: {', '.join(unknown)}")
+warnings.simplefilter("ignore")  # peers warn when held to a fixed number of iterations
+print(f"{TARGET.name}, {numba.get_num_threads()} threads. A ratio is a time divided by ours.")
+for group in groups:
+    GROUPS[group]()
