@@ -28,6 +28,14 @@ class Block:
     start: int  # the index of its first row in the whole
     state: dict[str, Any] = field(default_factory=dict)
 
+    def all_weights(self) -> np.ndarray:
+        """A weight for every row, even where they are equal."""
+        return self.weights if self.weights.size else np.broadcast_to(1.0, len(self.X))
+
+    def total(self, values: np.ndarray) -> float:
+        """The weighted sum of a value per row."""
+        return float((values * self.weights if self.weights.size else values).sum())
+
 
 def merge(first: Any, second: Any) -> Any:
     """Add two summaries: numbers, arrays, or tuples of them."""

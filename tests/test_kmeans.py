@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 from sklearn import cluster
 
 from fastunsup import ConvergenceWarning, KMeans, io
+from fastunsup.estimators.validation import check_matrix
 from tests.helpers import assert_close, blobs, squared_distances
 
 
@@ -105,11 +107,118 @@ def test_sums_do_not_saturate():
     assert (model.cluster_centers_[0, 0], model.inertia_) == (2, len(X))
 
 
+@pytest.mark.parametrize(("n_features", "k", "n_blobs"), [(2, 150, 40), (40, 60, 30), (200, 40, 1)])
+def test_skipping_work_gives_plain_lloyd(n_features, k, n_blobs, rng):
+    X = blobs(rng, 2500, n_features, n_blobs, spread=1)
+    model, centres = KMeans(k, init=X[:k], max_iter=15, tol=0).fit(X), X[:k]
+    for loss in model.loss_history_[:-1]:
+        distances = cdist(X, centres, "sqeuclidean")
+        assert loss == pytest.approx(distances.min(axis=1).sum(), rel=1e-10)
+        centres = np.array([X[distances.argmin(axis=1) == j].mean(axis=0) for j in range(k)])
+    assert_close(model.cluster_centers_, centres)
+
+
+@pytest.mark.parametrize("n_rows", [3000, 60_000])
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_search_finds_the_grid_that_lloyd_misses(n_rows, init, rng):
+    truth = 7.0 * np.indices((8, 8)).reshape(2, -1).T
+    X = truth[np.arange(n_rows) % 64] + rng.normal(size=(n_rows, 2))
+    best = KMeans(64, init=truth).fit(X).inertia_
+    assert KMeans(64, init=init, random_state=0).fit(X).inertia_ < 1.001 * best
+    assert KMeans(64, init=init, search=0, n_init=1, random_state=0).fit(X).inertia_ > 1.05 * best
+    assert KMeans(64, init=X[:192:3] / 2, search=1, random_state=0).fit(X).inertia_ < 1.001 * best
+
+
+@pytest.mark.parametrize("search", [0, 1])
+def test_a_few_far_rows_among_many_get_their_centres(search, rng):
+    X = rng.normal(size=(200_000, 2))
+    X[[5, 777, 150_000]] = [1e4, 0], [0, 1e4], [-1e4, 0]
+    labels = KMeans(4, search=search, random_state=0).fit_predict(X)
+    assert sorted(np.bincount(labels)) == [1, 1, 1, len(X) - 3]
+
+
+def test_rows_of_zero_weight_pull_no_centre(rng):
+    X, weights = np.vstack([blobs(rng, 90, 2, 3), np.full((50, 2), 1e3)]), np.arange(140) < 90
+    assert KMeans(3, random_state=0).fit(X, sample_weight=weights).cluster_centers_.max() < 100
+
+
+def test_transform_and_score_match_scikit_learn(dtype, rng):
+    X, weights = blobs(rng, 300, 7, 4).astype(dtype), rng.random(300)
+    ours, theirs = (kind(4, init=X[:4], n_init=1) for kind in (KMeans, cluster.KMeans))
+    found = ours.fit_transform(X)
+    assert found.dtype == dtype
+    assert_close(found, theirs.fit_transform(X), dtype)
+    assert ours.score(X, None, weights) == pytest.approx(theirs.score(X, None, weights), 1e-5)
+    assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
+
+
+def test_callable_init_is_called_for_each_start(rng, capsys):
+    X, starts = blobs(rng, 200, 2, 5), []
+
+    def init(X, n_clusters, random_state):
+        starts.append(X[random_state.choice(len(X), n_clusters, replace=False)])
+        return starts[-1]
+
+    model = KMeans(5, init=init, random_state=0, verbose=1).fit(X)
+    assert capsys.readouterr().out.count("Iteration 0,") == len(starts) == 10
+    assert model.inertia_ == min(KMeans(5, init=start).fit(X).inertia_ for start in starts)
+
+
+def test_cosine_ignores_lengths_and_blank_rows(dtype, rng):
+    X = blobs(rng, 400, 6, 4)
+    scaled = np.vstack([X * rng.uniform(0.01, 100, (400, 1)), np.zeros(6)]).astype(dtype)
+    model = KMeans(4, metric="cosine", tol=0, random_state=0).fit(scaled)
+    distances = np.vstack([cdist(X, model.cluster_centers_, "cosine"), np.ones(4)])
+    np.testing.assert_allclose(model.transform(scaled), distances, atol=1e-5)
+    np.testing.assert_array_equal(model.labels_[:-1], distances[:-1].argmin(axis=1))
+    np.testing.assert_array_equal(model.labels_, model.predict(scaled))
+    assert model.inertia_ == pytest.approx(distances.min(axis=1).sum(), 1e-5)
+    assert model.score(scaled) == pytest.approx(-model.inertia_)
+    sums = np.eye(4)[model.labels_[:-1]].T @ (X / np.linalg.norm(X, axis=1, keepdims=True))
+    assert_close(model.cluster_centers_, sums / np.linalg.norm(sums, axis=1, keepdims=True), dtype)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("order", ["mixed", "sorted by cluster"])
+def test_partial_fit_comes_close_to_fit(metric, order, rng):
+    X, model = blobs(rng, 3000, 5, 6), KMeans(6, metric=metric, random_state=0)
+    stream = X if order == "mixed" else X[np.argsort(np.arange(3000) % 6)]
+    for batch in np.split(stream, [100, 101, *range(200, 3000, 100)]):
+        model.partial_fit(batch)
+    np.testing.assert_array_equal(model.labels_, model.predict(batch))
+    assert model.inertia_ == pytest.approx(-model.score(batch))
+    assert -model.score(X) < 1.001 * KMeans(6, metric=metric, random_state=0).fit(X).inertia_
+
+
+def test_large_integer_input_is_not_copied(rng):
+    X = (blobs(rng, 70_000, 64, 5) * 4 + 128).clip(0, 255).astype(np.uint8)
+    model = KMeans(5, random_state=0)
+    expected = model.fit(X.astype(float)).cluster_centers_
+    assert np.shares_memory(check_matrix(X), X)
+    assert_close(np.sort(model.fit(X).cluster_centers_, axis=0), np.sort(expected, axis=0))
+
+
+@pytest.mark.parametrize(
+    ("name", "optima"),
+    [
+        ("iris.txt", {2: 152.348, 3: 78.8514, 5: 46.4462, 8: 29.9889, 10: 25.8340}),
+        ("ruspini.txt", {2: 89337.8, 4: 12881.0, 6: 8575.41, 8: 6149.64, 10: 4446.28}),
+        ("gr666.txt", {2: 1754012, 5: 485088, 10: 224183, 20: 106276, 50: 35179.5}),
+    ],
+)
+def test_defaults_come_close_to_proven_optima(name, optima, data):
+    X = np.loadtxt(data(f"clustering/{name}"), skiprows=1)
+    for k, optimum in optima.items():
+        inertias = [KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(20)]
+        assert 0.99999 * optimum < np.mean(inertias) < 1.01 * optimum
+
+
 def test_known_tile_errors(data):
     X = io.read_matrix(data("tiles/tiles.mat"))
     for k, error in (2, 60525.46), (4, 31347.78), (8, 22063.10):
         model = KMeans(k, n_init=30, tol=0, random_state=0).fit(X)
-        assert model.inertia_ / len(X) == pytest.approx(error, abs=0.01)
+        # The published figures are the best of 30 runs, not proven optima: 22062.07 exists.
+        assert 0.9999 * error < model.inertia_ / len(X) < error + 0.01
 
 
 def test_known_first_step(data):

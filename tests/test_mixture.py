@@ -65,6 +65,8 @@ def test_warns_when_cut_short(rng):
 
 def test_known_likelihoods(data):
     X = io.read_matrix(data("tiles/tiles.mat"))
-    centres = KMeans(8, n_init=30, tol=0, random_state=0).fit(X).cluster_centers_
+    sizes = [124, 130, 429, 775, 987, 1326, 1840, 1889]  # of the partition that they start from
+    fits = (KMeans(8, tol=0, random_state=seed).fit(X) for seed in range(1000))
+    centres = next(m.cluster_centers_ for m in fits if sorted(np.bincount(m.labels_)) == sizes)
     losses = GaussianMixture(8, init_params=centres, tol=1e-6).fit(X).loss_history_
     np.testing.assert_allclose(losses[[0, -1]], [1544561.2, 1414917.4], atol=0.1, rtol=0)

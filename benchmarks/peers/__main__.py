@@ -7,13 +7,14 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import kmeans, mixture, tile
+from . import kmeans, mixture, optima, tile
 
 GROUPS = {
     "tile": tile.against_blas,
     "lloyd": kmeans.lloyd,
     "lloyd-noise": kmeans.lloyd_on_noise,
     "lloyd-other": kmeans.lloyd_on_other_shapes,
+    "defaults": optima.defaults,
     "em": mixture.em,
 }
 

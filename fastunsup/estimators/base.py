@@ -50,8 +50,10 @@ class Estimator:
         self, X: ArrayLike, sample_weight: ArrayLike | None = None, **allowed: bool
     ) -> Rows:
         """Check data given to a fitted model."""
+        return self._check_columns(check_rows(X, sample_weight, **allowed))
+
+    def _check_columns(self, rows: Rows) -> Rows:
         self._check_fitted()
-        rows = check_rows(X, sample_weight, **allowed)
         if rows.n_features != self.n_features_in_:
             raise ValueError(
                 f"X has {rows.n_features} features, but {type(self).__name__} is expecting "

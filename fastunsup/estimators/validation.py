@@ -52,10 +52,8 @@ def _first(found: np.ndarray) -> str:
     return f"at row {row}, column {column} (counting from 0)"
 
 
-def check_matrix(
-    values: ArrayLike, name: str = "X", *, allow_nan: bool = False, allow_negative: bool = True
-) -> np.ndarray:
-    """A read-only, C-contiguous, finite 2-D array in a type that the kernels read."""
+def check_shape(values: ArrayLike, name: str = "X") -> np.ndarray:
+    """A read-only, C-contiguous 2-D array in a type that the kernels read. No value is checked."""
     X = _as_numbers(values, name)
     if X.ndim != 2:
         raise ValueError(
@@ -69,6 +67,14 @@ def check_matrix(
         )
     X = np.require(X, _kernel_type(X), ["C", "A"]).view()
     X.flags.writeable = False
+    return X
+
+
+def check_matrix(
+    values: ArrayLike, name: str = "X", *, allow_nan: bool = False, allow_negative: bool = True
+) -> np.ndarray:
+    """As `check_shape`, with finite values whose squares the type can hold."""
+    X = check_shape(values, name)
     low, high, has_nan = survey(X)
     if has_nan and not allow_nan:
         raise ValueError(f"{name} contains NaN {_first(np.isnan(X))}")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
+from .coarse import NO_COARSE_CENTRES, CoarseCentres, coarse_pays, round_centres
 from .jit import helper, kernel, round_up
 from .scalar import squared_distance
 from .target import TILE_VECTORS
@@ -19,6 +20,7 @@ class Codebook(NamedTuple):
     origin: np.ndarray
     scale: float  # a power of two that brings the centres to about unit length
     radius: float  # the largest ‖c'‖
+    coarse: CoarseCentres
 
 
 @helper
@@ -69,4 +71,6 @@ def encode(centres: np.ndarray, row_type: DTypeLike, tile_type: DTypeLike = np.f
     norms = np.empty(len(doubled), tile_type)
     origin = np.empty((1, n_features), np.promote_types(row_type, tile_type))
     scale, radius = _encode(centres, doubled, norms, origin)
-    return Codebook(centres, doubled, norms, origin[0], scale, radius)
+    pays = doubled.itemsize == 4 and coarse_pays(n_centres, n_features)
+    coarse = round_centres(doubled) if pays else NO_COARSE_CENTRES
+    return Codebook(centres, doubled, norms, origin[0], scale, radius, coarse)

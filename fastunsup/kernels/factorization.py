@@ -17,7 +17,7 @@ from .hals import Descent, Factor, copy_strip, descend, extrapolate
 from .jit import helper, inline, round_up
 from .losses import Loss, terms
 from .memory import accumulate, load, scratch, store
-from .panel import consecutive_rows, pack
+from .panel import consecutive_rows, pack, row_list
 from .scalar import row_sum
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -94,7 +94,7 @@ def _improve_coefficients(
     width = lanes(H)
     own, targets = scratch(len(H), width, H), scratch(len(H), width, H)
     panel, residuals = scratch(_DEPTH, width, H), scratch(_DEPTH // TILE_VECTORS, width, H)
-    origin, rows = scratch(1, _DEPTH, H)[0], scratch(1, width, queue)[0]
+    origin, rows = scratch(1, _DEPTH, H)[0], row_list(H)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), rows)

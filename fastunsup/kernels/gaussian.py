@@ -7,9 +7,9 @@ from numpy.typing import DTypeLike
 
 from .elementary import exp, log
 from .jit import allocator, helper, inline, round_up
-from .memory import load, plan_prefetch, prefetch, scratch, store
+from .memory import load, scratch, store
 from .moments import Moments, Sums, empty_queues, enqueue, flush, merge_sums, plan_sums
-from .panel import consecutive_rows, pack
+from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, store_rows
 from .scalar import weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -50,7 +50,7 @@ class _Workspace(NamedTuple):
 def _workspace(means: np.ndarray) -> _Workspace:
     (n_components, n_features), width = means.shape, lanes(means)
     return _Workspace(
-        np.empty(width, np.intp),
+        row_list(means),
         scratch(1, n_features, means)[0],
         scratch(n_features, width, means),
         scratch(n_features, width, means),
@@ -76,13 +76,13 @@ def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> V
 @helper
 def _expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) -> None:
     """Fill in the shares and densities of the rows from `first`."""
-    shares, width = space.shares, lanes(space.shares)
+    shares = space.shares
     consecutive_rows(first, len(X), space.rows)
     pack(X, space.rows, space.origin, 1.0, space.panel)
-    upcoming = plan_prefetch(X, first + width, width, len(shares))
+    ahead = prefetch_share(X, space.rows, len(shares))
     peak = full(shares, -np.inf)
     for j in range(len(shares)):
-        prefetch(upcoming, j)
+        prefetch(X, space.rows, j, ahead)
         distance = _mahalanobis(space, mixture.means[j], mixture.whiteners[j])
         score = fma(minimum(distance, np.finfo(shares.dtype).max), -0.5, mixture.offsets[j])
         store(shares, j, score)
@@ -161,9 +161,7 @@ def _posterior(
                 share = load(space.shares, j)
                 best, label = maximum(share, best), where(share > best, j, label)
             store(labels, first, label)
-            for lane in range(min(width, stop - first)):
-                for j in range(shares.shape[1]):
-                    shares[np.uintp(first + lane), j] = space.shares[j, lane]
+            store_rows(space.shares, first, min(width, stop - first), shares)
 
 
 class Posterior(NamedTuple):

@@ -13,6 +13,7 @@ from .cache import cache_for
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Without the runtime a helper cannot allocate, and passing it an array costs no atomic count.
 _HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+ALLOCATOR_OPTIONS = _HELPER_OPTIONS | {"_nrt": True}
 INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
 
 
@@ -25,7 +26,7 @@ def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Callable[
 
 def allocator(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper that returns new arrays to a kernel."""
-    return njit(**_HELPER_OPTIONS | {"_nrt": True})(function)
+    return njit(**ALLOCATOR_OPTIONS)(function)
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,6 +47,13 @@ def summation(function: Callable[..., Any]) -> Callable[..., Any]:
 def shared(function: Callable[..., Any]) -> Callable[..., Any]:
     """Leave a function as plain Python, and let kernels call it too."""
     return register_jitable(**INLINE_OPTIONS)(function)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A loop over kernels that runs either way: from Python it launches them on all threads, and
+    compiled into a `kernel` it spares a small problem Python's overhead.
+    """
+    return register_jitable(**ALLOCATOR_OPTIONS)(function)
 
 
 @shared

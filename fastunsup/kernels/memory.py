@@ -118,18 +118,10 @@ def _prefetch_line(_: Any, location: Any) -> Any:
 
 
 @inline
-def plan_prefetch(X: np.ndarray, first: int, count: int, n_steps: int) -> tuple[int, int]:
-    """Spread the fetch of `count` rows over the steps of a loop. Any address is safe to fetch."""
-    n_lines = -(-count * X.strides[0] // (CACHE_LINE * n_steps))
-    return int(X.ctypes.data) + first * X.strides[0], n_lines
-
-
-@inline
-def prefetch(plan: tuple[int, int], step: int) -> None:
-    """Fetch one step's share, so that memory works while the tile does."""
-    location, n_lines = plan
-    for line in range(step * n_lines, (step + 1) * n_lines):
-        _prefetch_line(location + line * CACHE_LINE)
+def prefetch_row(X: np.ndarray, row: int) -> None:
+    first = int(X.ctypes.data) + row * X.strides[0]
+    for offset in range(0, X.strides[0], CACHE_LINE):
+        _prefetch_line(first + offset)
 
 
 @allocator

@@ -10,15 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .coarse import coarse_tile, round_panel
 from .codebook import Codebook
-from .jit import helper, inline
-from .memory import load, plan_prefetch, prefetch, scratch, store
-from .panel import consecutive_rows, pack
+from .jit import allocator, helper, inline
+from .memory import load, scratch, store
+from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, squared_norms
 from .scalar import squared_distance
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, tile_of
 from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_lane, sqrt, where
+
+NOT_FINITE = -1  # the label of a row with no finite distance
+_SHORTEST = 1e-15  # squares of less may underflow in float32
 
 
 class Ranking(NamedTuple):
@@ -37,77 +41,156 @@ def _rank(ranking: Ranking, score: Vector, centre: int) -> Ranking:
 
 
 @inline
-def scan(
-    panel: np.ndarray, book: Codebook, n_tiles: int, lowest: np.ndarray, upcoming: tuple[int, int]
-) -> Ranking:
-    """Rank the centres of the first tiles. `lowest` gets each tile's best score, for `settle`."""
-    ranking = Ranking(full(panel, np.inf), full(panel, np.inf), full(panel, 0))
-    for tile in range(n_tiles):
-        prefetch(upcoming, tile)
-        j = tile * TILE_VECTORS
-        a, b, c, d = multiply_add(tile_of(book.norms, j), book.doubled, j, panel, 0, len(panel))
-        store(lowest, tile, minimum(minimum(a, b), minimum(c, d)))
-        ranking = _rank(_rank(_rank(_rank(ranking, a, j), b, j + 1), c, j + 2), d, j + 3)
-    return ranking
+def _score_error(
+    length: Vector, distance: Vector, radius: float, roundoff: float, coarseness: float
+) -> Vector:
+    """A bound on the error in the score of any centre within `distance` of a row this long."""
+    # It is ‖c‖·(roundoff·‖c‖ + 2·(roundoff + coarseness)·‖x‖), where ‖c‖ ≤ ‖x‖ + ‖x − c‖.
+    in_product = roundoff + coarseness
+    reach = minimum(fma(length, 1 + 3 * np.sqrt(in_product), distance * 1.1), radius)
+    return fma(reach, fma(length, 2 * in_product, reach * roundoff), _SHORTEST**2)
+
+
+class Search(NamedTuple):
+    """One thread's space for searching a panel, and what it found in each lane."""
+
+    rows: np.ndarray
+    panel: np.ndarray
+    pairs: np.ndarray  # the panel in 16-bit integers
+    debt: np.ndarray  # (1,): work lost to the near-ties of coarse scores
+    lowest: np.ndarray  # each tile's best score
+    leaders: np.ndarray  # the scores in the best tile
+    found: np.ndarray  # (4, lanes), with the rows named below; distances are in the book's scale
+    labels: np.ndarray
+
+
+NEAREST_AT_MOST, NEAREST_AT_LEAST, OTHERS_AT_LEAST, _SCORE_LIMIT = range(4)
+
+
+@allocator
+def new_search(book: Codebook) -> Search:
+    like, width = book.norms, lanes(book.norms)
+    panel = scratch(book.centres.shape[1], width, like)
+    lowest = scratch(len(like) // TILE_VECTORS, width, like)
+    pairs, debt = scratch(-(-len(panel) // 2), width, book.coarse.pairs), np.zeros(1)
+    found, labels = scratch(4, width, like), np.empty(width, np.int32)
+    return Search(
+        row_list(like),
+        panel,
+        pairs,
+        debt,
+        lowest,
+        scratch(TILE_VECTORS, width, like),
+        found,
+        labels,
+    )
 
 
 @inline
-def norm_and_error(panel: np.ndarray, book: Codebook, score: Vector) -> tuple[Vector, Vector]:
-    """‖x‖², and a bound on the rounding error of any score up to `score`."""
-    norm = full(panel, 0)
-    for f in range(len(panel)):
-        x = load(panel, f)
-        norm = fma(x, x, norm)
-    # The error is at most (d + 8)·u·‖c‖·(‖c‖ + 2‖x‖), where ‖c‖ ≤ ‖x‖ + ‖x − c‖.
-    roundoff = (len(panel) + 8) * np.finfo(panel.dtype).eps / 2
-    length = sqrt(norm)
-    reach = fma(length, 1 + 2 * np.sqrt(roundoff), sqrt(maximum(score + norm, 0)))
-    reach = minimum(reach, book.radius)
-    underflow = np.finfo(panel.dtype).tiny / roundoff
-    return norm, fma(reach * roundoff, fma(length, 2, reach), underflow)
+def _in_order(X: np.ndarray, row: int, centres: np.ndarray, j: int) -> float:
+    """The squared distance summed left to right. A vectorised sum may break a tie differently
+    at each place where it is compiled.
+    """
+    total = 0.0
+    for f in range(X.shape[1]):
+        total += (X[row, f] - centres[j, f]) ** 2
+    return total
 
 
-@helper
-def settle(
-    X: np.ndarray, row: int, centres: np.ndarray, lowest: np.ndarray, lane: int, limit: float
-) -> int:
-    """The nearest centre by float64 differences, among the tiles that score up to `limit`."""
-    best, label = np.inf, 0
-    for tile in range(len(lowest)):
-        if not lowest[tile, lane] > limit:  # overflow leaves NaN, which must pass
+@inline
+def _settle(X: np.ndarray, centres: np.ndarray, space: Search, lane: int) -> int:
+    """The nearest centre by float64 differences, among the tiles that score within the limit."""
+    best, label, limit = np.inf, NOT_FINITE, space.found[_SCORE_LIMIT, lane]
+    row = space.rows[lane]
+    for tile in range(-(-len(centres) // TILE_VECTORS)):
+        if not space.lowest[tile, lane] > limit:  # overflow leaves NaN, which must pass
             for j in range(tile * TILE_VECTORS, min((tile + 1) * TILE_VECTORS, len(centres))):
                 distance = squared_distance(X, row, centres, j)
-                if distance < best:
+                nearer = distance < best
+                if abs(distance - best) < 1e-11 * distance:
+                    nearer = _in_order(X, row, centres, j) < _in_order(X, row, centres, label)
+                if nearer:
                     best, label = distance, j
     return label
 
 
+@helper
+def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> None:
+    """Find the nearest centre of the panel of rows that `space.rows` lists."""
+    panel, n_tiles = space.panel, len(book.norms) // TILE_VECTORS
+    pack(X, space.rows, book.origin, book.scale, panel)
+    norm = unit = squared_norms(panel)
+    length = maximum(_SHORTEST, sqrt(norm))
+    coarse = book.coarse.pairs.size > 0 and space.debt[0] <= 0
+    if coarse:
+        unit = round_panel(panel, length, space.pairs)
+    ahead = prefetch_share(X, space.rows, n_tiles)
+    tiles, leaders = (
+        Ranking(full(panel, np.inf), full(panel, np.inf), full(panel, 0)),
+        space.leaders,
+    )
+    for tile in range(n_tiles):
+        prefetch(X, space.rows, tile, ahead)
+        j = tile * TILE_VECTORS
+        if coarse:
+            a, b, c, d = coarse_tile(book.coarse, book.norms, j, space.pairs, unit)
+        else:
+            a, b, c, d = multiply_add(tile_of(book.norms, j), book.doubled, j, panel, 0, len(panel))
+        # Only the tiles are ranked here. The scores of the best so far are kept for afterwards.
+        lowest = minimum(minimum(a, b), minimum(c, d))
+        store(space.lowest, tile, lowest)
+        for i, score in enumerate((a, b, c, d)):
+            store(leaders, i, where(lowest < tiles.best, score, load(leaders, i)))
+        tiles = _rank(tiles, lowest, j)
+
+    within = Ranking(full(panel, np.inf), tiles.second, full(panel, 0))
+    for i in range(TILE_VECTORS):
+        within = _rank(within, load(leaders, i), i)
+    best, second, label = tiles.best, within.second, tiles.label + within.label
+    roundoff = (len(panel) + 8) * 2.0**-24
+    distance = sqrt(maximum(second + norm, 0))
+    error = _score_error(length, distance, book.radius, roundoff, coarse * book.coarse.roundoff)
+    if with_bounds:
+        # With the error of ‖x‖², and room for the rounding of these lines.
+        margin = fma(norm, 2 * roundoff, error * 1.5)
+        store(space.found, NEAREST_AT_MOST, sqrt(best + norm + margin))
+        store(space.found, NEAREST_AT_LEAST, sqrt(maximum(best + norm - margin, 0)))
+        store(space.found, OTHERS_AT_LEAST, sqrt(maximum(second + norm - margin, 0)))
+    limit = fma(error, 2, best)
+    store(space.found, _SCORE_LIMIT, limit)
+    store(space.labels, 0, label)
+    close, n_close = lane_bits(~(second > limit)), 0
+    while close:
+        lane, close = pop_lane(close)
+        space.labels[lane], n_close = _settle(X, book.centres, space, lane), n_close + 1
+    # Coarse scores are given a rest while their near-ties cost more than they save.
+    saving = 0.4 * book.doubled.size * lanes(panel)
+    loss = n_close * (48 * n_tiles + 64 * len(panel) + 2500) - saving
+    space.debt[0] = max(space.debt[0] + (loss if coarse else -saving / 16), -4 * saving)
+
+
 @parallel
 def _assign(queue: np.ndarray, X: np.ndarray, book: Codebook, labels: np.ndarray) -> None:
-    width, n_tiles = lanes(book.norms), len(book.norms) // TILE_VECTORS
-    panel, lowest = scratch(X.shape[1], width, book.norms), scratch(n_tiles, width, book.norms)
-    limits, rows = scratch(1, width, book.norms), scratch(1, width, queue)[0]
+    space, width = new_search(book), lanes(book.norms)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
-            consecutive_rows(first, len(X), rows)
-            pack(X, rows, book.origin, book.scale, panel)
-            upcoming = plan_prefetch(X, first + width, width, n_tiles)
-            best, second, label = scan(panel, book, n_tiles, lowest, upcoming)
-            limit = fma(norm_and_error(panel, book, second)[1], 2, best)
-            store(labels, first, label)
-            store(limits, 0, limit)
-            close = lane_bits(~(second > limit))
-            while close:
-                lane, close = pop_lane(close)
-                row = rows[lane]
-                labels[row] = settle(X, row, book.centres, lowest, lane, limits[0, lane])
+            consecutive_rows(first, len(X), space.rows)
+            search(X, book, space, False)
+            if first + width <= stop and lanes(labels) == width:
+                store(labels, first, load(space.labels, 0))
+            else:
+                for row in range(first, stop):
+                    labels[row] = space.labels[row - first]
 
 
-def assign(X: np.ndarray, book: Codebook) -> np.ndarray:
+def search_work(n_centres: int, n_features: int) -> int:
+    """The work of one row's search: packing it costs about as much as 16 more centres."""
+    return (n_centres + 16) * (n_features + 6)
+
+
+def assign(X: np.ndarray, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
     """The index of each row's nearest centre."""
-    n_rows, n_features = X.shape
-    width = lanes_of(book.norms.dtype)
-    height = rows_per_task(n_rows, (len(book.norms) + 16) * (n_features + 6), width)
-    labels = np.empty(n_rows + width, np.int32)
-    _assign(n_rows, height, X, book, labels)
-    return labels[:n_rows]
+    labels = np.empty(len(X), np.int32) if out is None else out
+    height = rows_per_task(len(X), search_work(*book.centres.shape), lanes_of(book.norms.dtype))
+    _assign(len(X), height, X, book, labels)
+    return labels

@@ -11,10 +11,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from .jit import helper, inline
-from .memory import address, convert, read, write
+from .jit import allocator, helper, inline
+from .memory import CACHE_LINE, address, convert, load, prefetch_row, read, write
 from .target import TARGET
-from .vector import broadcast, lanes, shuffle
+from .vector import Vector, broadcast, fma, full, lanes, shuffle
 
 _GROUP = 4  # features transposed at once
 
@@ -52,32 +52,67 @@ def _pack_group(
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         x_array, row_array, first_lane, first_feature, origin_array, factor, panel_array = args
         number, element = first_lane.type, context.get_data_type(X.dtype)
+        n_features = context.make_array(origin)(context, builder, origin_array).nitems
         pieces = []
         for i in range(n_rows):
             index = [builder.add(first_lane, number(i))]
             row = builder.load(address(context, builder, rows, row_array, index, 1))
-            pointer = address(context, builder, X, x_array, [row, first_feature], _GROUP)
+            pointer = address(context, builder, X, x_array, [row, first_feature], 1)
             pieces.append(read(builder, pointer, element, _GROUP))
         registers = [_concatenate(builder, pieces[i::_GROUP]) for i in range(_GROUP)]
         registers = [convert(context, builder, r, X.dtype, wide) for r in registers]
         factor = broadcast(builder, context.cast(builder, factor, scale, wide), n_rows)
         for i, register in enumerate(_transpose_groups(builder, registers)):
             column = builder.add(first_feature, number(i))
-            centre = builder.load(address(context, builder, origin, origin_array, [column], 1))
-            centre = broadcast(builder, centre, n_rows)
-            register = builder.fmul(builder.fsub(register, centre), factor)
-            pointer = address(context, builder, panel, panel_array, [column, first_lane], n_rows)
-            write(builder, pointer, convert(context, builder, register, wide, panel.dtype))
+            with builder.if_then(builder.icmp_signed("<", column, n_features), likely=True):
+                centre = builder.load(address(context, builder, origin, origin_array, [column], 1))
+                register = builder.fsub(register, broadcast(builder, centre, n_rows))
+                register = convert(
+                    context, builder, builder.fmul(register, factor), wide, panel.dtype
+                )
+                index = [column, first_lane]
+                write(
+                    builder, address(context, builder, panel, panel_array, index, n_rows), register
+                )
         return number(n_rows)
 
     return types.intp(X, rows, types.intp, types.intp, origin, scale, panel), emit
 
 
+@allocator
+def row_list(like: np.ndarray) -> np.ndarray:
+    """Room for the row numbers of a panel, and then for those of the next."""
+    return np.zeros(2 * lanes(like), np.intp)
+
+
 @inline
 def consecutive_rows(first: int, n_rows: int, rows: np.ndarray) -> None:
-    """Number the lanes from `first`. Lanes past the end repeat the last row."""
+    """Fill a row list from `first`. Lanes past the end repeat the last row."""
     for lane in range(rows.size):
         rows[lane] = min(first + lane, n_rows - 1)
+
+
+@inline
+def prefetch_share(X: np.ndarray, rows: np.ndarray, n_steps: int) -> int:
+    """How many rows of the next panel to fetch in each step. Short rows need no help."""
+    return -(-rows.size // (2 * n_steps)) if 2 * X.strides[0] >= CACHE_LINE else 0
+
+
+@inline
+def prefetch(X: np.ndarray, rows: np.ndarray, step: int, share: int) -> None:
+    """Fetch one step's share of the next panel, so that memory works while the tile does."""
+    first = rows.size // 2 + step * share
+    for i in range(first, min(first + share, rows.size)):
+        prefetch_row(X, rows[np.uintp(i)])
+
+
+@inline
+def squared_norms(panel: np.ndarray) -> Vector:
+    norm = full(panel, 0)
+    for f in range(len(panel)):
+        x = load(panel, f)
+        norm = fma(x, x, norm)
+    return norm
 
 
 @helper
@@ -86,18 +121,29 @@ def pack(
 ) -> None:
     """panel[f, lane] = (X[rows[lane], f] - origin[f]) * scale, for each f in `origin`.
 
-    The arithmetic is done in the type of `origin`.
+    The rows must not descend. The arithmetic is done in the type of `origin`.
     """
     n_features = origin.size
-    if n_features < _GROUP:
+    # A short row is read on into the rows after it, so the last few are packed one by one.
+    if n_features < _GROUP and rows[lanes(panel) - 1] + _GROUP > len(X):
         for f in range(n_features):
-            centre = origin[f]
+            centre, factor = origin[f], origin.dtype.type(scale)
             for lane in range(lanes(panel)):
-                panel[f, lane] = (X[np.uintp(rows[lane]), f] - centre) * scale
+                panel[f, lane] = (X[np.uintp(rows[lane]), f] - centre) * factor
         return
     lane = step = 0
     while lane < lanes(panel):
         for f in range(0, n_features, _GROUP):
             # The last group overlaps the one before rather than read past the row.
-            step = _pack_group(X, rows, lane, min(f, n_features - _GROUP), origin, scale, panel)
+            step = _pack_group(
+                X, rows, lane, max(min(f, n_features - _GROUP), 0), origin, scale, panel
+            )
         lane += step
+
+
+@inline
+def store_rows(panel: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
+    """The way back: the first `count` lanes become the rows of `out` from `first`."""
+    for lane in range(count):
+        for j in range(out.shape[1]):
+            out[np.uintp(first + lane), j] = panel[j, lane]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .jit import round_up
-from .memory import plan_prefetch, prefetch, scratch, store
-from .panel import consecutive_rows, pack
+from .memory import scratch, store
+from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, store_rows
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
@@ -17,20 +17,18 @@ def _project(
 ) -> None:
     width, n_tiles = lanes(axes), len(axes) // TILE_VECTORS
     panel, coordinates = scratch(X.shape[1], width, axes), scratch(len(axes), width, axes)
-    rows = scratch(1, width, queue)[0]
+    rows = row_list(axes)
+    ahead = prefetch_share(X, rows, n_tiles)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), rows)
             pack(X, rows, origin, 1.0, panel)
-            upcoming = plan_prefetch(X, first + width, width, n_tiles)
             for j in range(0, len(axes), TILE_VECTORS):
-                prefetch(upcoming, j // TILE_VECTORS)
+                prefetch(X, rows, j // TILE_VECTORS, ahead)
                 tile = multiply_add(zero_tile(axes), axes, j, panel, 0, len(panel))
                 for i in range(TILE_VECTORS):
                     store(coordinates, j + i, tile[i])
-            for lane in range(min(width, stop - first)):
-                for j in range(out.shape[1]):
-                    out[np.uintp(first + lane), j] = coordinates[j, lane]
+            store_rows(coordinates, first, min(width, stop - first), out)
 
 
 def project(X: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -1,110 +1,113 @@
-"""The two steps of greedy k-means++: weigh the candidates, and draw the next ones.
+"""Greedy k-means++ (Arthur and Vassilvitskii 2007) on a sample.
 
-Both keep each row's squared distance to its closest seed, and take it by direct differences so
-that a copy of a seed is at exactly zero and is never drawn again.
+Distances are direct differences, so a copy of a seed is at exactly zero and is not drawn again.
 """
 
 import numpy as np
 
-from .jit import inline, kernel, round_up
-from .memory import load, plan_prefetch, prefetch, scratch, store
-from .panel import consecutive_rows, pack
-from .scalar import row_sum, squared_distance, weight_of
+from .jit import inline, kernel, routine, summation
+from .memory import load, store
+from .sample import SMALL_PASS, Sample
+from .scalar import row_sum
 from .tasks import claim, parallel, rows_per_task
 from .vector import Vector, fma, full, lanes, minimum
 
-# Rows are drawn in two stages, a chunk and then a row in it. Every target's vector divides this.
-CHUNK = 192
-
-
-def unseeded(n_rows: int, dtype: np.dtype) -> np.ndarray:
-    """The closest distances before any seed."""
-    return np.full(round_up(n_rows, CHUNK), np.inf, dtype)
-
 
 @inline
-def _distance_pair(panel: np.ndarray, points: np.ndarray, j: int) -> tuple[Vector, Vector]:
-    """Squared distances to points j and j + 1: two at once keep the adders busy."""
-    first = second = full(panel, 0)
-    other = min(j + 1, len(points) - 1)
+def _distance_pair(
+    panel: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> tuple[Vector, Vector]:
+    """Squared distances to two points: two at once keep the adders busy."""
+    to_first = to_second = full(panel, 0)
     for f in range(len(panel)):
         x = load(panel, f)
-        a, b = x - points[np.uintp(j), f], x - points[np.uintp(other), f]
-        first, second = fma(a, a, first), fma(b, b, second)
-    return first, second
+        a, b = x - first[f], x - second[f]
+        to_first, to_second = fma(a, a, to_first), fma(b, b, to_second)
+    return to_first, to_second
+
+
+@summation
+def _panel_sum(costs: np.ndarray, trial: int, first: int) -> float:
+    total = np.float32(0)
+    for lane in range(lanes(costs)):
+        total += costs[np.uintp(trial), np.uintp(first + lane)]
+    return float(total)
 
 
 @parallel
 def _weigh(
     queue: np.ndarray,
-    X: np.ndarray,
-    weights: np.ndarray,
-    points: np.ndarray,
-    closest: np.ndarray,
-    potentials: np.ndarray,
+    sample: Sample,
+    trials: np.ndarray,
+    before: np.ndarray,
+    costs: np.ndarray,
+    totals: np.ndarray,
 ) -> None:
-    width, n_pairs = lanes(points), (len(points) + 1) // 2
-    panel, origin = scratch(X.shape[1], width, points), scratch(1, X.shape[1], points)[0]
-    sums, rows = scratch(2 * n_pairs, width, points), scratch(1, width, queue)[0]
-    lane_weights = scratch(1, width, points)[0]
+    """With each trial row as one more seed: every row's w·distance², and their sum by panel."""
     for _, start, stop in claim(queue):
-        for chunk in range(start, stop, CHUNK):
-            for j in range(len(sums)):
-                store(sums, j, full(sums, 0))
-            for first in range(chunk, min(chunk + CHUNK, stop), width):
-                consecutive_rows(first, len(X), rows)
-                pack(X, rows, origin, 1.0, panel)
-                weight, near = full(points, 1), load(closest, first)
-                if weights.size or first + width > stop:
-                    for lane in range(width):
-                        lane_weights[lane] = weight_of(weights, rows[lane]) * (first + lane < stop)
-                    weight = load(lane_weights, 0)
-                upcoming = plan_prefetch(X, first + width, width, n_pairs)
-                for j in range(0, len(points), 2):
-                    prefetch(upcoming, j // 2)
-                    a, b = _distance_pair(panel, points, j)
-                    if j == 0:
-                        near = minimum(a, near)
-                    store(sums, j, fma(weight, minimum(a, near), load(sums, j)))
-                    store(sums, j + 1, fma(weight, minimum(b, near), load(sums, j + 1)))
-                store(closest, first, near)
-            for j in range(len(points)):
-                potentials[j, chunk // CHUNK] = row_sum(sums, j)
+        for panel in range(start, stop):
+            first = panel * lanes(costs)
+            weight, cost = load(sample.weights, first), load(before, first)
+            for i in range(0, len(trials), 2):
+                j = min(i + 1, len(trials) - 1)
+                points = sample.rows[trials[i]], sample.rows[trials[j]]
+                a, b = _distance_pair(sample.panels[panel], *points)
+                store(costs, (i, first), minimum(weight * a, cost))
+                store(costs, (j, first), minimum(weight * b, cost))
+            for i in range(len(trials)):
+                totals[i, panel] = _panel_sum(costs, i, first)
 
 
-def weigh(
-    X: np.ndarray, weights: np.ndarray, points: np.ndarray, closest: np.ndarray
-) -> np.ndarray:
-    """Take points[0] as a seed, updating `closest`, and try each other point as one more.
-
-    Returns Σw·closest as it would be with each point, by chunk: (len(points), n_chunks).
-    """
-    potentials = np.empty((len(points), len(closest) // CHUNK))
-    height = rows_per_task(len(X), (2 * len(points) + 16) * (X.shape[1] + 2), CHUNK)
-    _weigh(len(X), height, X, weights, points, closest, potentials)
-    return potentials
+@inline
+def _locate(masses: np.ndarray, start: int, stop: int, goal: float) -> tuple[int, float]:
+    """The index at which the running sum passes `goal`, and how far into that mass it lies."""
+    found = start
+    for i in range(start, stop):
+        if masses[i] > 0:
+            found = i
+            if goal < masses[i]:
+                break
+            goal -= masses[i]
+    return found, goal
 
 
 @kernel
-def draw(
-    X: np.ndarray,
-    weights: np.ndarray,
-    seed: np.ndarray,
-    closest: np.ndarray,
-    chunks: np.ndarray,
-    uniforms: np.ndarray,
-) -> np.ndarray:
-    """One row from each given chunk, by w·closest as it would be with `seed` (1, d) added."""
-    drawn, running = np.empty((len(chunks), X.shape[1]), seed.dtype), np.empty(CHUNK)
-    for i in range(len(chunks)):
-        first = chunks[i] * CHUNK
-        count, total = min(CHUNK, len(X) - first), 0.0
-        for row in range(first, first + count):
-            total += weight_of(weights, row) * min(closest[row], squared_distance(X, row, seed, 0))
-            running[row - first] = total
-        pick = 0
-        while pick < count - 1 and running[pick] <= uniforms[i] * total:
-            pick += 1
-        for f in range(X.shape[1]):
-            drawn[i, f] = X[first + pick, f]
-    return drawn
+def _draw(costs: np.ndarray, totals: np.ndarray, uniforms: np.ndarray, drawn: np.ndarray) -> int:
+    """Choose the trial of least cost, and draw rows in proportion to its costs."""
+    best, least = 0, np.inf
+    for trial in range(len(totals)):
+        total = row_sum(totals, trial)
+        if total < least:
+            best, least = trial, total
+    for i in range(len(drawn)):
+        panel, goal = _locate(totals[best], 0, totals.shape[1], uniforms[i] * least)
+        drawn[i] = _locate(costs[best], panel * lanes(costs), (panel + 1) * lanes(costs), goal)[0]
+    return best
+
+
+@routine
+def _choose_seeds(
+    sample: Sample, seeds: np.ndarray, uniforms: np.ndarray, costs: np.ndarray, height: int
+) -> None:
+    n_panels, n_trials = len(sample.panels), uniforms.shape[1]
+    totals, drawn = np.empty((n_trials, n_panels)), np.empty((2, n_trials), np.intp)
+    best, trials = 0, seeds[:1]
+    for j in range(len(seeds)):
+        side = j % 2
+        _weigh(n_panels, height, sample, trials, costs[1 - side, best], costs[side], totals)
+        best = _draw(costs[side], totals[: len(trials)], uniforms[j], drawn[side])
+        seeds[j], trials = trials[best], drawn[side]
+
+
+_choose_seeds_compiled = kernel(_choose_seeds)
+
+
+def choose_seeds(sample: Sample, first: int, uniforms: np.ndarray) -> np.ndarray:
+    """Row numbers of as many seeds as `uniforms` has rows, with a trial for each of its columns."""
+    (n_seeds, n_trials), n_panels = uniforms.shape, len(sample.panels)
+    seeds = np.full(n_seeds, first, np.intp)
+    costs = np.full((2, n_trials, len(sample.weights)), np.inf, np.float32)
+    panel_work = 2 * n_trials * (sample.panels[0].size + 256)
+    choose = _choose_seeds_compiled if n_panels * panel_work < SMALL_PASS // 2 else _choose_seeds
+    choose(sample, seeds, uniforms, costs, rows_per_task(n_panels, panel_work, 1))
+    return seeds

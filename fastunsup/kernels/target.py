@@ -34,10 +34,10 @@ def choose_target(machine: str, features: str) -> Target:
     return AVX2 if "+avx2" in enabled else GENERIC
 
 
-TARGET = choose_target(
-    platform.machine(),
-    get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES,
-)
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+TARGET = choose_target(platform.machine(), _FEATURES)
+# Whether one instruction multiplies pairs of 16-bit integers and adds them to a 32-bit sum.
+HAS_WORD_PRODUCTS = bool({"+avx512vnni", "+avxvnni"} & set(_FEATURES.split(",")))
 VECTOR_BYTES = TARGET.register_bytes * TARGET.registers_per_vector
 
 

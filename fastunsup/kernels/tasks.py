@@ -4,6 +4,7 @@ Tasks are cut by the shape of the data alone and each has its own outputs, so th
 result depend neither on the number of threads nor on which thread took which task.
 """
 
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -15,9 +16,9 @@ from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
-from numba.extending import intrinsic, lower_builtin, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
-from .jit import kernel
+from .jit import ALLOCATOR_OPTIONS, kernel, shared
 
 # Work is counted in multiply-adds at the tile's rate. A task is worth handing out from about
 # ten microseconds.
@@ -33,12 +34,13 @@ _thread_pool = threading.Lock()
 _pool_owner: int | None = None
 
 
+@shared
 def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) -> int:
     """The height of a task, if each row costs `row_work` and each task keeps `n_sums` sums."""
     task_work = max(_TASK_WORK, 32 * _WORK_PER_SUM * n_sums)
     n_tasks = min(n_rows * row_work // task_work, _MOST_TASKS, _MOST_SUMS // max(n_sums, 1))
     # A power of two divides evenly among the usual numbers of cores.
-    n_tasks = 1 << max(n_tasks, 1).bit_length() - 1
+    n_tasks = 1 << int(math.log2(max(n_tasks, 1)))
     return max(-(-n_rows // (n_tasks * multiple)), 1) * multiple
 
 
@@ -96,7 +98,10 @@ def _threads_usable() -> bool:
 
 
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
-    """Turn `function(queue, *args)`, which claims tasks, into `launch(n_rows, height, *args)`."""
+    """Turn `function(queue, *args)`, which claims tasks, into `launch(n_rows, height, *args)`.
+
+    Called from compiled code, `launch` runs the tasks on the calling thread.
+    """
     worker = kernel(function)
 
     def spread(n_threads: int, args: tuple[Any, ...]) -> None:
@@ -117,4 +122,8 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
         else:
             worker(queue, *args)
 
+    def run_here(n_rows: int, height: int, *args: Any) -> None:
+        worker(np.array([0, n_rows, height]), *args)
+
+    overload(launch, strict=False, jit_options=ALLOCATOR_OPTIONS)(lambda *_: run_here)
     return launch

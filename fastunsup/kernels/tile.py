@@ -6,6 +6,7 @@ and in what they do with it while it is still in registers.
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -13,7 +14,7 @@ from numba.extending import intrinsic
 from .jit import inline
 from .memory import address, read
 from .target import TARGET, TILE_VECTORS
-from .vector import Vector, VectorType, broadcast, call_llvm, full
+from .vector import INT32, Vector, VectorType, broadcast, call_llvm, full, shuffle
 
 Tile = tuple[Vector, ...]
 
@@ -29,6 +30,17 @@ def tile_of(values: Any, first: int) -> Tile:
     """A tile whose vector i is `values[first + i]` in every lane."""
     a, b, c, d = values[first], values[first + 1], values[first + 2], values[first + 3]
     return full(values, a), full(values, b), full(values, c), full(values, d)
+
+
+def _step(builder: Any, a: Any, b: Any, total: Any) -> Any:
+    """total + a·b, where an int32 lane stands for two 16-bit numbers and `·` is their dot."""
+    if not isinstance(total.type.element, ir.IntType):
+        return call_llvm(builder, "fmuladd", a, b, total)
+    count = 2 * total.type.count
+    words, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(INT32, count)
+    products = builder.mul(*(builder.sext(builder.bitcast(x, words), wide) for x in (a, b)))
+    even, odd = (shuffle(builder, products, products, range(i, count, 2)) for i in (0, 1))
+    return builder.add(total, builder.add(even, odd))
 
 
 @intrinsic
@@ -61,8 +73,7 @@ def multiply_add(
                 factor = builder.load(address(context, builder, left, left_array, index, 1))
                 factor = broadcast(builder, factor, width)
                 for total, operand in zip(sums[i], operands, strict=True):
-                    product = call_llvm(builder, "fmuladd", factor, operand, builder.load(total))
-                    builder.store(product, total)
+                    builder.store(_step(builder, factor, operand, builder.load(total)), total)
         vectors = [cgutils.pack_array(builder, [builder.load(r) for r in v]) for v in sums]
         return cgutils.pack_array(builder, vectors)
 

@@ -21,7 +21,10 @@ Vector = Any
 
 
 class VectorType(types.Type):
-    """Lanes of float32 or float64, or with `is_mask` the outcome of comparing such lanes."""
+    """Lanes of float32 or float64, or with `is_mask` the outcome of comparing such lanes.
+
+    Integer lanes can only be moved, compared, cast and used in the tile.
+    """
 
     def __init__(self, dtype: Any, is_mask: bool = False) -> None:
         self.dtype, self.is_mask = dtype, is_mask
@@ -98,7 +101,11 @@ def operation(arity: int) -> Callable[[Callable[..., Any]], Callable[..., Vector
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+    def compare(builder: Any, a: Any, b: Any) -> Any:
+        is_integer = isinstance(a.type.element, ir.IntType)
+        return (builder.icmp_signed if is_integer else builder.fcmp_ordered)(symbol, a, b)
+
+    return compare
 
 
 for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv"):
@@ -147,6 +154,19 @@ def full(_: Any, like: Any, value: Any) -> Any:
         return cgutils.pack_array(builder, _registers(context, builder, args[1], value, vector))
 
     return vector(like, value), emit
+
+
+@intrinsic
+def cast(_: Any, integers: Any, like: Any) -> Any:
+    """Integer lanes as floats of the same width."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        registers = cgutils.unpack_tuple(builder, args[0])
+        return cgutils.pack_array(
+            builder, [builder.sitofp(r, args[1].type.element) for r in registers]
+        )
+
+    return like(integers, like), emit
 
 
 @intrinsic

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastunsup.estimators.factoriser import as_factor
+from fastunsup.estimators.nmf.factoriser import as_factor
 from fastunsup.kernels.factorization import (
     BIN_EDGES,
     Problem,

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.codebook import Codebook, encode
-from ..kernels.gaussian import Gaussians, em_pass, encode_gaussians
-from ..kernels.moments import Moments, moments
-from ..kernels.nearest import assign
-from ..rows import Block, Rows
+from ...kernels.codebook import Codebook, encode
+from ...kernels.gaussian import Gaussians, em_pass, encode_gaussians
+from ...kernels.moments import Moments, moments
+from ...kernels.nearest import assign
+from ...rows import Block, Rows
 
 # By default no component may be narrower, in any direction, than this share of the data's variance.
 _RELATIVE_FLOOR = 1e-6

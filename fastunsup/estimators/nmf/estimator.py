@@ -6,15 +6,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.factorization import Problem, gram_of
-from ..kernels.losses import Huber, Loss, Squared
-from ..kernels.survey import survey
-from ..rows import Block, Rows
-from .base import ConvergenceWarning, Estimator, combine
-from .blas import one_blas_thread
-from .factoriser import FIRST_SCALE, Factoriser, as_factor, solve_coefficients, squared_error
-from .loop import iterate
-from .validation import (
+from ...kernels.factorization import Problem, gram_of
+from ...kernels.losses import Huber, Loss, Squared
+from ...kernels.survey import survey
+from ...rows import Block, Rows
+from ..base import ConvergenceWarning, Estimator, combine
+from ..blas import one_blas_thread
+from ..loop import iterate
+from ..validation import (
     Seed,
     check_choice,
     check_count,
@@ -22,6 +21,7 @@ from .validation import (
     check_rows,
     check_seed,
 )
+from .factoriser import FIRST_SCALE, Factoriser, as_factor, solve_coefficients, squared_error
 
 _ALLOWED = {"allow_nan": True, "allow_negative": False}
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels.factorization import (
+from ...kernels.factorization import (
     BIN_EDGES,
     Problem,
     Summary,
@@ -16,9 +16,9 @@ from ..kernels.factorization import (
     improve_coefficients,
     summarise_coefficients,
 )
-from ..kernels.hals import Descent, Factor, improve, new_factor
-from ..kernels.losses import Loss, Squared
-from ..rows import Block, Rows
+from ...kernels.hals import Descent, Factor, improve, new_factor
+from ...kernels.losses import Loss, Squared
+from ...rows import Block, Rows
 
 _SWEEPS, _SWEEP_TOLERANCE = 8, 0.01
 # A step can move a residual by about the scale, so the scale comes down gradually, and a learned

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.moments import Moments, moments
-from ..rows import Block, Rows
+from ...kernels.moments import Moments, moments
+from ...rows import Block, Rows
 
 _ONE_GROUP = np.empty(0, np.int32)
 # A squared matrix errs by about eps·λ₁, so eigenvalues below these shares of λ₁ lose accuracy.

@@ -6,14 +6,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.gaussian import encode_gaussians, posterior
-from ..rows import Rows
-from .base import ConvergenceWarning, Estimator
-from .blas import one_blas_thread
-from .em import EM
-from .kmeans import KMeans
-from .loop import iterate
-from .validation import (
+from ...kernels.gaussian import encode_gaussians, posterior
+from ...rows import Rows
+from ..base import ConvergenceWarning, Estimator
+from ..blas import one_blas_thread
+from ..kmeans import KMeans
+from ..loop import iterate
+from ..validation import (
     Seed,
     check_array,
     check_choice,
@@ -23,6 +22,7 @@ from .validation import (
     check_rows,
     check_seed,
 )
+from .em import EM
 
 
 class GaussianMixture(Estimator):

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.projection import project
-from .base import Estimator, combine
-from .blas import one_blas_thread
+from ...kernels.projection import project
+from ..base import Estimator, combine
+from ..blas import one_blas_thread
+from ..validation import check_choice, check_count, check_rows
 from .spectrum import find_spectrum
-from .validation import check_choice, check_count, check_rows
 
 
 class PCA(Estimator):

@@ -1,0 +1,5 @@
+"""k-means."""
+
+from .estimator import KMeans
+
+__all__ = ["KMeans"]

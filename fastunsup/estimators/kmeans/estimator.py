@@ -1,0 +1,262 @@
+"""The k-means estimator."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...kernels.clusters import COUNT, SQUARES, WEIGHT, squared_errors
+from ...kernels.codebook import Codebook, encode
+from ...kernels.distances import distances
+from ...kernels.nearest import NOT_FINITE, assign
+from ...rows import ArrayRows, Block, Rows
+from ..base import ConvergenceWarning, Estimator
+from ..loop import iterate
+from ..validation import (
+    Seed,
+    check_array,
+    check_choice,
+    check_count,
+    check_group_count,
+    check_non_negative,
+    check_rows,
+    check_seed,
+    check_shape,
+)
+from .lloyd import Lloyd
+from .metric import directions, unit_length
+from .sampling import random_rows
+from .seeding import Search, kmeans_plus_plus
+
+_SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
+_BATCH_EFFORT = 0.1  # of a fit's search, for each later batch of partial_fit
+
+
+def _labels(block: Block, book: Codebook) -> np.ndarray:
+    return assign(block.X, book)
+
+
+def _squared_error(block: Block, book: Codebook) -> float:
+    return block.total(squared_errors(block.X, book.centres, assign(block.X, book)))
+
+
+class KMeans(Estimator):
+    """Cluster rows around the centres that minimise Σ‖x − nearest centre‖².
+
+    Parameters
+    ----------
+    n_clusters : int
+    init : "k-means++", "random", array (n_clusters, n_features) or callable
+        Greedy k-means++, distinct random rows, the given centres, or those that
+        `init(X, n_clusters, random_state=...)` returns.
+    n_init : int or "auto"
+        Starts to try, keeping the best. "auto" is 1, or 10 for "random" and callables when there
+        is no search. Given centres are one start.
+    search : float or "auto"
+        The work spent on escaping local optima before Lloyd's iterations, as a multiple of the
+        usual. 0 turns it off. "auto" is 1 for the two named seedings, and 0 for your own centres.
+    metric : "euclidean" or "cosine"
+        With "cosine" the centres have unit length, and Σ(1 − cos) is minimised.
+    max_iter : int
+        The most Lloyd's iterations of one start.
+    tol : float
+        Stop when the centres' total squared shift is at most this share of the columns' mean
+        variance. With 0, stop when no label changes.
+    verbose : int
+        If positive, print each start's inertia by iteration.
+    random_state : int, Generator, RandomState or None
+    copy_x, algorithm
+        scikit-learn's hints. X is never changed, and work is skipped wherever that pays, so all
+        their values give the same result.
+
+    Attributes
+    ----------
+    cluster_centers_ : array (n_clusters, n_features)
+    labels_ : array (n_samples,)
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centres, or of 1 − cos.
+    loss_history_ : array (n_iter_ + 1,)
+        The inertia before Lloyd's iterations and after each.
+    n_iter_ : int
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
+        n_init: int | str = "auto",
+        search: float | str = "auto",
+        metric: str = "euclidean",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Seed = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.search = search
+        self.metric = metric
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        self._fit_rows(check_rows(X, sample_weight))
+        if self._n_found < self.n_clusters:
+            cause = "raise max_iter" if self.n_iter_ == self.max_iter else "too few distinct rows"
+            message = f"Only {self._n_found} of the {self.n_clusters} clusters have rows: {cause}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def _in_metric(self, rows: Rows) -> tuple[Rows, float, float]:
+        """The rows to cluster, and the factor and offset from their squared error to inertia."""
+        check_choice("metric", self.metric, ["euclidean", "cosine"])
+        if self.metric == "euclidean":
+            return rows, 1, 0
+        unit_rows, blank_weight = directions(rows)
+        return unit_rows, 0.5, blank_weight
+
+    def _fit_rows(self, given: Rows, starts: Callable[[Rows], Any] | None = None) -> Self:
+        max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
+        check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
+        check_choice("copy_x", self.copy_x, [True, False])
+        check_non_negative("verbose", self.verbose)
+        rows, factor, offset = self._in_metric(given)
+        if not rows.total_weight:
+            raise ValueError("Every row of X is zero, so none has a direction for metric='cosine'")
+        spherical, best = self.metric == "cosine", None
+        for start in (starts or self._starts)(rows):
+            run = Lloyd(
+                unit_length(start, start.dtype) if spherical else start, rows, tol, spherical
+            )
+            losses = factor * np.array(iterate(run, rows, max_iter).losses) + offset
+            for i, loss in enumerate(losses if self.verbose else []):
+                print(f"Iteration {i}, inertia {loss}")
+            if best is None or losses[-1] < best[1][-1]:
+                best = run, losses, rows.collect(lambda block: block.state["labels"])
+        assert best is not None
+        run, self.loss_history_, self.labels_ = best
+        self.cluster_centers_ = run.centres.astype(rows.float_type)
+        self.inertia_, self.n_iter_ = float(self.loss_history_[-1]), len(self.loss_history_) - 1
+        self.n_features_in_ = rows.n_features
+        # What each centre weighs against later batches; for directions, the length of their sum.
+        self._masses = np.maximum(run.sums[:, WEIGHT] - spherical * run.sums[:, SQUARES] / 2, 0)
+        self._n_found = np.count_nonzero(run.sums[:, COUNT])
+        return self
+
+    def _effort(self) -> float:
+        if self.search == "auto":
+            return float(isinstance(self.init, str))
+        return check_non_negative("search", self.search)
+
+    def _starts(self, rows: Rows) -> Iterator[np.ndarray]:
+        n_clusters = check_group_count("n_clusters", self.n_clusters, rows.n_rows)
+        effort, named = self._effort(), isinstance(self.init, str)
+        if named:
+            check_choice("init", self.init, _SEEDINGS)
+        given, careful = not named and not callable(self.init), named and self.init == "k-means++"
+        if self.n_init == "auto":
+            n_init = 1 if given or careful or effort else 10
+        elif (n_init := check_count("n_init", self.n_init)) > 1 and given:
+            message = f"Given centres are one start, so n_init={n_init} runs only once"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            n_init = 1
+        rng = check_seed(self.random_state)
+        for _ in range(n_init):
+            search = Search(rows, n_clusters, effort, rng) if effort else None
+            seeds = self._seeds(search.rows if search and named else rows, rng)
+            yield search.improve(seeds) if search else seeds
+
+    def _seeds(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
+        centres = self.init
+        if isinstance(centres, str):
+            return _SEEDINGS[centres](rows, self.n_clusters, rng)
+        if callable(centres):
+            legacy = np.random.RandomState(rng.integers(1 << 32))  # what scikit-learn passes
+            centres = centres(rows.collect(lambda b: b.X), self.n_clusters, random_state=legacy)
+        return check_array(centres, "init", (self.n_clusters, rows.n_features))
+
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from one more batch. `labels_` and `inertia_` then describe that batch.
+
+        The batch is clustered together with the current centres, each weighing as much as all the
+        rows it has taken in. The first batch is an ordinary fit.
+        """
+        if not hasattr(self, "cluster_centers_"):
+            return self.fit(X, sample_weight=sample_weight)
+        batch, centres = self._new_rows(X, sample_weight), self.cluster_centers_
+        if self.n_clusters != len(centres):
+            raise ValueError(f"n_clusters cannot change from {len(centres)} between batches")
+        weights = batch.collect(Block.all_weights)
+        points = np.vstack([centres, batch.collect(lambda block: block.X)])
+
+        def starts(rows: Rows) -> list[np.ndarray]:
+            start, effort = centres.astype(float), _BATCH_EFFORT * self._effort()
+            rng = check_seed(self.random_state)
+            return [Search(rows, len(start), effort, rng).improve(start) if effort else start]
+
+        self._fit_rows(ArrayRows(points, np.concatenate([self._masses, weights])), starts)
+        self.labels_, self.inertia_ = self.labels_[len(centres) :], self._inertia_of(batch)
+        return self
+
+    def _book(self, rows: Rows, tile_type: Any = np.float32) -> Codebook:
+        return encode(
+            np.array(self.cluster_centers_, float, order="C"), rows.stored_type, tile_type
+        )
+
+    def _inertia_of(self, given: Rows) -> float:
+        rows, factor, offset = self._in_metric(given)
+        return factor * rows.summarise(_squared_error, self._book(rows)) + offset
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The index of each row's nearest centre."""
+        if self.metric == "euclidean":
+            # The search notices NaN and infinity by itself, which saves a pass over X.
+            rows = self._check_columns(ArrayRows(check_shape(X)))
+            labels = rows.collect(_labels, self._book(rows))
+            if labels.min() != NOT_FINITE:
+                return labels
+        rows = self._in_metric(self._new_rows(X))[0]
+        return rows.collect(_labels, self._book(rows))
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The distance from each row to each centre: Euclidean (not squared), or 1 − cos."""
+        rows = self._in_metric(self._new_rows(X))[0]
+        book = self._book(rows, np.promote_types(rows.float_type, self.cluster_centers_.dtype))
+        found = rows.collect(lambda block: distances(block.X, book))
+        if self.metric == "cosine":
+            found *= found / 2
+            found[rows.collect(lambda block: block.weights == 0)] = 1
+        return found
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The inertia of these rows, negated so that higher is better."""
+        return -self._inertia_of(self._new_rows(X, sample_weight))
+
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Names for the columns of `transform`. They do not depend on the input's."""
+        self._check_fitted()
+        return np.array([f"kmeans{j}" for j in range(len(self.cluster_centers_))], object)

@@ -1,0 +1,28 @@
+"""Cosine k-means as Euclidean k-means on unit rows, where 1 − cos = ‖x − c‖² / 2."""
+
+import numpy as np
+
+from ...rows import ArrayRows, Block, Rows
+
+
+def unit_length(points: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Rows of zeros stay as they are."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points, dtype=float))[:, None]
+    unit = np.zeros(points.shape, dtype)
+    return np.divide(points, lengths, out=unit, where=lengths > 0)
+
+
+def _weights_and_blanks(block: Block) -> np.ndarray:
+    weights = block.all_weights()
+    blank = ~block.X.any(axis=1)
+    return np.column_stack([weights * ~blank, weights * blank])
+
+
+def directions(rows: Rows) -> tuple[Rows, float]:
+    """The rows at unit length, and the weight of those that are all zero.
+
+    Those have no direction: they pull on no centre, and are at distance 1 from each.
+    """
+    unit = rows.collect(lambda block: unit_length(block.X, rows.float_type))
+    weights, blank = rows.collect(_weights_and_blanks).T
+    return ArrayRows(unit, weights.copy()), float(blank.sum())

@@ -1,0 +1,72 @@
+"""Draw a few rows that stand for all of them."""
+
+import numpy as np
+
+from ...kernels.clusters import squared_errors
+from ...kernels.codebook import Codebook, encode
+from ...kernels.nearest import assign
+from ...rows import Block, Rows
+
+
+def distinct(points: np.ndarray) -> np.ndarray:
+    """The points without repeats, in their order."""
+    whole_rows = (
+        (points + 0.0).view(f"V{points.itemsize * points.shape[1]}").ravel()
+    )  # −0.0 + 0.0 is 0.0
+    return points[np.sort(np.unique(whole_rows, return_index=True)[1])]
+
+
+def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
+    """Distinct rows drawn by weight. They repeat only if there are too few."""
+    weights = rows.collect(lambda block: block.weights)
+    chances = weights / weights.sum() if weights.size else None
+    available = rows.n_rows if chances is None else np.count_nonzero(chances)
+    n_drawn = n_centres
+    while True:
+        indices = rng.choice(rows.n_rows, min(n_drawn, available), replace=False, p=chances)
+        centres = distinct(rows.take(indices))
+        if len(centres) >= n_centres or n_drawn >= available:
+            return np.resize(centres, (n_centres, rows.n_features))
+        n_drawn *= 8
+
+
+def _weigh_errors(block: Block, book: Codebook) -> float:
+    block.state["errors"] = errors = squared_errors(block.X, book.centres, assign(block.X, book))
+    return block.total(errors)
+
+
+def _draw_rows(block: Block, base: float, per_error: float, seed: int) -> tuple[np.ndarray, ...]:
+    """Keep each row with chance w·(base + per_error·error), and weigh it by the inverse."""
+    chances = block.state.pop("errors")
+    chances *= per_error
+    chances += base
+    if block.weights.size:
+        chances *= block.weights
+    kept = np.flatnonzero(np.random.default_rng([seed, block.start]).random(len(chances)) < chances)
+    return block.X[kept], block.all_weights()[kept] / np.minimum(chances[kept], 1)
+
+
+def _weighty_rows(block: Block) -> tuple[np.ndarray, ...]:
+    if block.weights.all():
+        return block.X, block.weights
+    return block.X[block.weights > 0], block.weights[block.weights > 0]
+
+
+def coreset(
+    rows: Rows, size: int, n_centres: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """About `size` rows with weights, or all rows of positive weight if they are not many more.
+
+    Half are drawn evenly, and half by their error under a rough clustering, so that small and
+    far groups are not missed.
+    """
+    if rows.n_rows <= 1.5 * size:
+        parts = list(rows.map(_weighty_rows))
+    else:
+        book = encode(random_rows(rows, min(n_centres, 64), rng), rows.stored_type)
+        error = rows.summarise(_weigh_errors, book)
+        rates = size / 2 / rows.total_weight, size / 2 / (error or np.inf)
+        parts = list(rows.map(_draw_rows, *rates, rng.integers(1 << 62)))
+    X, weights = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    X.flags.writeable = False
+    return X, weights

@@ -1,0 +1,5 @@
+"""Gaussian mixtures."""
+
+from .estimator import GaussianMixture
+
+__all__ = ["GaussianMixture"]

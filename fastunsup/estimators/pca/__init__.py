@@ -1,0 +1,5 @@
+"""Principal component analysis."""
+
+from .estimator import PCA
+
+__all__ = ["PCA"]
