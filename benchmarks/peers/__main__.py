@@ -7,13 +7,18 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import kmeans, mixture, optima, tile
+from . import colors, kmeans, mixture, optima, tile
 
 GROUPS = {
     "tile": tile.against_blas,
     "lloyd": kmeans.lloyd,
     "lloyd-noise": kmeans.lloyd_on_noise,
     "lloyd-other": kmeans.lloyd_on_other_shapes,
+    "predict": kmeans.predict,
+    "seeding": kmeans.seeding,
+    "memory": kmeans.memory,
+    "silhouette": kmeans.silhouette,
+    "colors": colors.palettes,
     "defaults": optima.defaults,
     "em": mixture.em,
 }

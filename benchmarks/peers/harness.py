@@ -34,10 +34,10 @@ def best_time(run: Callable[[], Any], budget: float = 1.5) -> tuple[float, Any]:
 def show(title: str, entries: dict[str, Entry], quality_name: str) -> float:
     """Print a table, and return how many times faster we are than the fastest peer."""
     ours = entries[OURS].seconds
-    print(f"\n{title:<44}{'ms':>10}{'ratio':>8}  {quality_name}")
+    print(f"\n{title:<56}{'ms':>10}{'ratio':>8}  {quality_name}")
     for name, (seconds, quality) in entries.items():
         print(
-            f"  {name:<42}{seconds * 1e3:>10.2f}{seconds / ours:>8.1f}  {quality:.7g}", flush=True
+            f"  {name:<54}{seconds * 1e3:>10.2f}{seconds / ours:>8.1f}  {quality:.7g}", flush=True
         )
     return min(entry.seconds for name, entry in entries.items() if name != OURS) / ours
 

@@ -1,15 +1,17 @@
-"""k-means from given centres, against scikit-learn, its Intel extension, Faiss and SuperKMeans."""
+"""k-means against scikit-learn, its Intel extension, Faiss and SuperKMeans."""
 
+import functools
 import importlib.util
-from collections.abc import Callable
+import tracemalloc
+from collections.abc import Callable, Iterator
 
 import faiss
 import numpy as np
 from PIL import Image
-from sklearn import cluster
+from sklearn import cluster, metrics
 from superkmeans import SuperKMeans
 
-from fastunsup import KMeans, datasets
+from fastunsup import KMeans, datasets, selection
 
 from ..suite.inputs import blobs
 from .harness import OURS, race, summarise, tiles
@@ -28,9 +30,8 @@ def pixels() -> np.ndarray:
 
 
 def mean_error(X: np.ndarray, centres: np.ndarray) -> float:
-    labels = cluster.KMeans(len(centres), init=centres, max_iter=1).fit(centres)
-    labels.cluster_centers_ = centres.astype(X.dtype)
-    return -labels.score(X) / len(X)
+    distances = metrics.pairwise_distances_argmin_min(X, centres.astype(X.dtype))[1]
+    return float(np.square(distances, dtype=float).mean())
 
 
 def _contenders(X: np.ndarray, start: np.ndarray) -> dict[str, Callable[[], np.ndarray]]:
@@ -57,10 +58,17 @@ def _contenders(X: np.ndarray, start: np.ndarray) -> dict[str, Callable[[], np.n
     return contenders | {"faiss": with_faiss, "SuperKMeans (own start)": with_superkmeans}
 
 
+def _random_start(X: np.ndarray, k: int) -> np.ndarray:
+    return X[np.random.default_rng(0).choice(len(X), k, replace=False)]
+
+
+def _title(name: str, X: np.ndarray, k: int) -> str:
+    return f"{name} {len(X)} × {X.shape[1]}, k={k}, {X.dtype}"
+
+
 def _race(name: str, X: np.ndarray, k: int) -> float:
-    start = X[np.random.default_rng(0).choice(len(X), k, replace=False)]
-    title = f"{name} {len(X)} × {X.shape[1]}, k={k}, {X.dtype}"
-    return race(title, _contenders(X, start), lambda found: mean_error(X, found), "error per row")
+    contenders = _contenders(X, _random_start(X, k))
+    return race(_title(name, X, k), contenders, lambda found: mean_error(X, found), "error per row")
 
 
 LARGE_SHAPES = (1_000_000, 32, 64), (200_000, 128, 1024), (50_000, 768, 1024)
@@ -74,12 +82,7 @@ OTHER_SHAPES = (
 
 
 def lloyd() -> None:
-    ratios = [
-        _race("tiles", tiles(), 8),
-        _race("tiles", tiles().astype(np.float32), 256),
-        _race("pixels", pixels(), 16),
-        *(_race("blobs", blobs(n, d, k), k) for n, d, k in LARGE_SHAPES),
-    ]
+    ratios = [_race(*problem) for problem in _problems()]
     summarise(f"{ITERATIONS} iterations, against the fastest peer", ratios)
 
 
@@ -91,3 +94,65 @@ def lloyd_on_noise() -> None:
 def lloyd_on_other_shapes() -> None:
     ratios = [_race("blobs", blobs(n, d, k, "float64"), k) for n, d, k in OTHER_SHAPES]
     summarise("Other shapes", ratios)
+
+
+def _problems() -> Iterator[tuple[str, np.ndarray, int]]:
+    yield "tiles", tiles(), 8
+    yield "tiles", tiles().astype(np.float32), 256
+    yield "pixels", pixels(), 16
+    yield from (("blobs", blobs(n, d, k), k) for n, d, k in LARGE_SHAPES)
+
+
+def _race_predict(name: str, X: np.ndarray, k: int) -> float:
+    centres = KMeans(k, init=_random_start(X, k), max_iter=2).fit(X).cluster_centers_
+    index, single = faiss.IndexFlatL2(X.shape[1]), X.astype(np.float32, copy=False)
+    index.add(centres)
+    contenders = {"faiss": lambda: index.search(single, 1)[1].ravel()}
+    for label, kind in ({OURS: KMeans} | SCIKITS).items():
+        model = kind(k, init=centres, n_init=1, max_iter=1).fit(centres.repeat(2, axis=0))
+        contenders[label] = functools.partial(model.predict, X)
+
+    def error(labels: np.ndarray) -> float:
+        return np.square(X - centres[labels]).sum(dtype=float) / len(X)
+
+    return race(f"predict, {_title(name, X, k)}", contenders, error, "error per row")
+
+
+def predict() -> None:
+    summarise("predict", [_race_predict(*problem) for problem in _problems()])
+
+
+def _race_seeding(name: str, X: np.ndarray, k: int) -> float:
+    """Not every library offers its seeding alone, so each also makes one of Lloyd's iterations."""
+    models = {OURS: KMeans(k, search=0, max_iter=1, random_state=0)} | {
+        label: kind(k, n_init=1, max_iter=1, random_state=0) for label, kind in SCIKITS.items()
+    }
+    contenders = {label: functools.partial(model.fit, X) for label, model in models.items()}
+    title = f"k-means++, {_title(name, X, k)}"
+    return race(title, contenders, lambda model: model.inertia_ / len(X), "error per row")
+
+
+def seeding() -> None:
+    summarise("k-means++", [_race_seeding(*problem) for problem in _problems()])
+
+
+def memory() -> None:
+    X = blobs(1_000_000, 32, 64)
+    print("\nPeak memory of a default fit above the input, 1000000 × 32, k=64")
+    for data in X, (16 * X + 128).clip(0, 255).astype(np.uint8):
+        KMeans(64, max_iter=2).fit(data)  # compile
+        tracemalloc.start()
+        KMeans(64, random_state=0).fit(data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"  {data.dtype}: {peak / 1e6:.0f} MB, {peak / data.nbytes:.2f} times the input")
+
+
+def silhouette() -> None:
+    X = blobs(20_000, 16, 10, "float64")
+    labels = KMeans(10, random_state=0).fit_predict(X)
+    contenders = {
+        OURS: lambda: selection.silhouette_score(X, labels),
+        "scikit-learn": lambda: metrics.silhouette_score(X, labels),
+    }
+    race("Silhouette 20000 × 16, k=10", contenders, float, "score")

@@ -7,9 +7,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import demo
+from . import compress, demo
+from .options import describe
 
-_COMMANDS = (demo,)
+_COMMANDS = demo, compress
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -23,12 +24,6 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Bad input ends in one line, not a traceback."""
     args = _parser().parse_args(argv)
@@ -40,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
             args.run(args)
     except (ValueError, OSError, MemoryError) as error:
-        print(f"fastunsup: error: {_describe(error)}", file=sys.stderr)
+        print(f"fastunsup: error: {describe(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .options import grid, whole_number
+from .options import add_seed, grid
 
 
 def register(commands: Any) -> None:
@@ -20,7 +20,7 @@ def register(commands: Any) -> None:
     add("--faces", type=Path, metavar="DIR", help="images of one size, in a folder per person")
     add("--tiles", type=Path, metavar="FILE", help="a Lush matrix with a row per square tile")
     add("--grid", type=grid, metavar="ROWSxCOLUMNS", help="tiles down and across, such as 75x100")
-    add("--seed", type=whole_number(0), default=0, help="seeds every random choice (%(default)s)")
+    add_seed(parser)
     parser.set_defaults(run=_run)
 
 

@@ -1,4 +1,4 @@
-"""Types of command-line values."""
+"""Options and wording that the commands share."""
 
 import argparse
 import re
@@ -18,3 +18,13 @@ def grid(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not ROWSxCOLUMNS, such as 75x100")
     return int(match[1]), int(match[2])
+
+
+def add_seed(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=whole_number(0), default=0, help="seeds random choices (0)")
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__

@@ -60,10 +60,19 @@ def pca_section(faces: Faces, name: str) -> Section:
         ("Components", "Variance kept"),
         [(str(count), f"{kept[count - 1]:.1f}%") for count in counts],
         [
-            Picture("pca-eigenfaces.png", eigenfaces, "The mean and the first eigenfaces.", True),
-            Picture("pca-reconstructions.png", reconstructions, "Reconstructions.", True),
-            Picture("pca-variance.png", curve, "Variance kept."),
-            Picture("pca-view.png", view, "The faces in two dimensions, marked by person."),
+            Picture(
+                "pca-eigenfaces.png",
+                charts.png(eigenfaces),
+                "The mean and the first eigenfaces.",
+                True,
+            ),
+            Picture(
+                "pca-reconstructions.png", charts.png(reconstructions), "Reconstructions.", True
+            ),
+            Picture("pca-variance.png", charts.png(curve), "Variance kept."),
+            Picture(
+                "pca-view.png", charts.png(view), "The faces in two dimensions, marked by person."
+            ),
         ],
     )
 
@@ -90,5 +99,5 @@ def nmf_section(faces: Faces, seed: int) -> Section:
         "is ‖clean − rebuilt‖ / ‖clean‖.",
         ("Faces", "Relative reconstruction error"),
         errors,
-        [Picture("nmf-faces.png", gallery, "Clean, noisy and rebuilt faces.", True)],
+        [Picture("nmf-faces.png", charts.png(gallery), "Clean, noisy and rebuilt faces.", True)],
     )

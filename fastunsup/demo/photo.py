@@ -66,7 +66,7 @@ def mixture_section(tiles: Tiles, prototypes: np.ndarray) -> Section:
             (f"{ending}, after {model.n_iter_} iterations", f"{losses[-1]:.1f}"),
         ],
         [
-            Picture("mixture-curve.png", curve, "The loss never rises."),
+            Picture("mixture-curve.png", charts.png(curve), "The loss never rises."),
             Picture("mixture-map.png", encode_image(component_map), "Each tile's component."),
         ],
     )
@@ -77,19 +77,18 @@ def color_section(photo: np.ndarray, name: str, seed: int) -> Section:
     rebuilt, n_colors = code.decode(), len(code.codebook)
     pixels = photo.reshape(photo.shape[0] * photo.shape[1], -1)
     elbow = selection.elbow(pixels, range(1, n_colors + 1), random_state=seed)
-    curve = charts.curve(
-        elbow.ks, elbow.inertias / len(pixels), "Colours", "Mean ‖pixel − colour‖²"
-    )
-    error = np.square(photo - rebuilt.astype(float)).sum() / len(pixels)
+    curve = charts.elbow_curve(elbow.ks, elbow.inertias / len(pixels), elbow.knee)
+    curve.set(xlabel="Colours", ylabel="Mean ‖pixel − colour‖²")
+    _, error, psnr = code.distortion(photo)
     return Section(
         f"A photo in {_N_COLORS} colours",
         f"k-means on the pixels of {name} chooses the palette. The elbow curve shows what each "
         "further colour gains.",
-        ("Colours", "Mean ‖pixel − colour‖²"),
-        [(str(n_colors), f"{error:.2f}")],
+        ("Colours", "Mean ‖pixel − colour‖²", "PSNR (dB)"),
+        [(str(n_colors), f"{error:.2f}", f"{psnr:.2f}")],
         [
             Picture("colors-original.png", encode_image(photo), "The original."),
             Picture("colors-16.png", encode_image(rebuilt), f"In {n_colors} colours."),
-            Picture("colors-elbow.png", curve, "The elbow curve."),
+            Picture("colors-elbow.png", charts.png(curve), "The elbow curve."),
         ],
     )

@@ -1,27 +1,137 @@
-"""Reduce an image to a palette."""
+"""Reduce an image to a palette, and store it as an indexed PNG."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
 
 from ..estimators.kmeans import KMeans
-from ..estimators.validation import Seed
+from ..estimators.validation import Seed, check_count
+from ..io.atomic import PathLike, atomic_write
+from ..io.images import check_ending, eight_bit, match_format, picture_of, read_image
+from ..kernels import pixels as kernels
+from ..rows import ArrayRows
+from .code import ImageCode, check_pixels, compact, fit_codebook, has_alpha, nearest_entries
+
+MOST_INDEXED_COLORS = 256
 
 
-@dataclass(frozen=True)
-class ColorCode:
-    codebook: np.ndarray  # the palette, in the image's type
+def _count_colors(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return kernels.distinct_colors(image.reshape(image.shape[0] * image.shape[1], -1))
+
+
+@dataclass(frozen=True, eq=False)
+class ColorCode(ImageCode):
+    codebook: np.ndarray  # the palette: (colours,) for grey, or (colours, channels)
     codes: np.ndarray  # (height, width)
 
     def decode(self) -> np.ndarray:
-        return self.codebook[self.codes]
+        return self.codebook.take(self.codes, axis=0)
+
+    def apply(self, pixels: ArrayLike, dither: bool = False) -> Self:
+        """Code another image with this palette, in the palette's channels and depth."""
+        image = check_pixels(match_format(check_pixels(pixels), self.codebook[None]))
+        codes = nearest_entries(image.reshape(image.shape[0] * image.shape[1], -1), self.codebook)
+        codes = codes.reshape(image.shape[:2])
+        if has_alpha(image) and not self.codebook[:, -1].all():
+            codes[image[..., -1] == 0] = self.codebook[:, -1].argmin()
+        return type(self)(
+            self.codebook, _dithered(image, self.codebook, codes) if dither else codes
+        )
+
+    def save(self, path: PathLike) -> None:
+        """Write an indexed PNG, or a plain one if a PNG's palette cannot hold these colours."""
+        check_ending(path, "PNG")
+        palette = eight_bit(self.codebook).reshape(len(self.codebook), -1)
+        deep = self.codebook.dtype == np.uint16 and (self.codebook % 257).any()
+        if len(palette) > MOST_INDEXED_COLORS or (deep and palette.shape[1] == 1):
+            picture = picture_of(self.decode())
+        else:
+            mode = "RGBA" if has_alpha(palette[None]) and palette[:, -1].min() < 255 else "RGB"
+            picture = Image.fromarray(self.codes)
+            picture.putpalette(picture_of(palette[None]).convert(mode).tobytes(), mode)
+        with atomic_write(path) as file:
+            picture.save(file, "PNG")
 
 
-def quantize_colors(pixels: np.ndarray, n_colors: int, *, random_state: Seed = 0) -> ColorCode:
-    """Choose the palette by k-means on the distinct colours, weighted by their counts."""
-    flat = pixels.reshape(pixels.shape[0] * pixels.shape[1], -1)
-    colors, codes, counts = np.unique(flat, axis=0, return_inverse=True, return_counts=True)
-    if len(colors) > n_colors:
-        model = KMeans(n_colors, random_state=random_state).fit(colors, sample_weight=counts)
-        colors, codes = model.cluster_centers_.round().astype(pixels.dtype), model.labels_[codes]
-    return ColorCode(colors.reshape(-1, *pixels.shape[2:]), codes.reshape(pixels.shape[:2]))
+def load_colors(path: PathLike) -> ColorCode:
+    image = check_pixels(read_image(path))
+    colors, _, numbers = _count_colors(image)
+    codes = compact(numbers, len(colors)).reshape(image.shape[:2])
+    return ColorCode(colors.reshape(-1, *image.shape[2:]), codes)
+
+
+def _dithered(image: np.ndarray, palette: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    by_channel = np.array(palette.reshape(len(palette), -1).T, np.float32, order="C")
+    kernels.dither(np.atleast_3d(image), by_channel, float(np.iinfo(image.dtype).max), codes)
+    return codes
+
+
+def _cell_means(colors: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Pool the colours on a grid just coarse enough to leave about `most` occupied cells."""
+    side, cells, n_cells = 1, np.arange(len(colors)), len(colors)
+    while n_cells > 1.5 * most:
+        side = max(round(side * (n_cells / most) ** (1 / 3)), side + 1)
+        occupied, _, numbers = kernels.distinct_colors(
+            check_pixels((colors // np.uint32(side)).astype(colors.dtype))
+        )
+        if len(occupied) < most / 4:  # the colours huddle, with too few cells between them
+            break
+        cells, n_cells = numbers.astype(np.intp), len(occupied)
+    masses = np.bincount(cells, counts)
+    sums = [np.bincount(cells, channel * counts) for channel in colors.T]
+    return np.column_stack(sums) / masses[:, None], masses
+
+
+def _choose_palette(
+    colors: np.ndarray, counts: np.ndarray, n_colors: int, random_state: Seed
+) -> tuple[np.ndarray, np.ndarray]:
+    """The palette, and the entry of each distinct colour."""
+    if len(colors) <= n_colors:
+        return colors, compact(np.arange(len(colors)), len(colors))
+    if has_alpha(colors[None]):
+        alpha = colors[:, -1]
+        if alpha.min() == alpha.max() > 0:
+            others = np.ascontiguousarray(colors[:, :-1])
+            palette, entries = _choose_palette(others, counts, n_colors, random_state)
+            return np.insert(palette, palette.shape[1], alpha[0], axis=1), entries
+        if n_colors > 1 and not alpha.all():
+            # Invisible pixels share one entry, and stay invisible.
+            seen = alpha > 0
+            palette, entries = _choose_palette(
+                colors[seen], counts[seen], n_colors - 1, random_state
+            )
+            all_entries = np.full(len(colors), len(palette))
+            all_entries[seen] = entries
+            unseen = np.average(colors[~seen], axis=0, weights=counts[~seen]).round()
+            palette = np.vstack([palette, unseen.astype(colors.dtype)])
+            return palette, compact(all_entries, len(palette))
+    # The palette is found on pooled colours, and then polished on all of them.
+    means, masses = _cell_means(colors, counts, max(12 * n_colors, 2000))
+    rough = KMeans(n_colors, search=max(3 / n_colors, 0.04), max_iter=1, random_state=random_state)
+    start = rough._fit_rows(ArrayRows(means, masses)).cluster_centers_
+    model = KMeans(n_colors, init=start, max_iter=3 if n_colors <= 64 else 2, tol=0)
+    return fit_codebook(model, colors, counts)
+
+
+def quantize_colors(
+    pixels: ArrayLike, n_colors: int, *, dither: bool = False, random_state: Seed = 0
+) -> ColorCode:
+    """Choose up to `n_colors` colours by k-means on the distinct ones, weighted by their counts.
+
+    An image with no more colours than that is kept exactly. `dither` spreads each pixel's error
+    to its neighbours, which hides bands but raises the squared error.
+    """
+    image, n_colors = check_pixels(pixels), check_count("n_colors", n_colors)
+    colors, counts, numbers = _count_colors(image)
+    lossy = len(colors) > n_colors
+    if lossy and n_colors <= MOST_INDEXED_COLORS and colors.max() > 32767:
+        # A PNG's palette has 8 bits, which suffice where the image fills its 16.
+        code = quantize_colors(eight_bit(image), n_colors, dither=dither, random_state=random_state)
+        return ColorCode(code.codebook * np.uint16(257), code.codes)
+    palette, entries = _choose_palette(colors, counts.astype(float), n_colors, random_state)
+    codes = kernels.look_up(entries, numbers).reshape(image.shape[:2])
+    codes = _dithered(image, palette, codes) if dither and lossy else codes
+    return ColorCode(palette.reshape(-1, *image.shape[2:]), codes)

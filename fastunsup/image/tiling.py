@@ -4,6 +4,8 @@ import numpy as np
 
 from ..estimators.validation import check_count
 
+LARGEST_TILE = 512
+
 
 def tile_grid(shape: tuple[int, ...], tile: int) -> tuple[int, int]:
     """How many tiles cover an image, down and across."""
@@ -12,11 +14,13 @@ def tile_grid(shape: tuple[int, ...], tile: int) -> tuple[int, int]:
 
 def cut_tiles(pixels: np.ndarray, tile: int = 8) -> np.ndarray:
     """A row per tile, in raster order. Tiles that overhang repeat the pixels at the edge."""
-    tile = check_count("tile", tile)
+    if check_count("tile", tile) > LARGEST_TILE:
+        raise ValueError(f"tile={tile} is more than the limit of {LARGEST_TILE} pixels a side")
     down, across = tile_grid(pixels.shape, tile)
     overhang = (0, down * tile - pixels.shape[0]), (0, across * tile - pixels.shape[1]), (0, 0)
     padded = np.pad(np.atleast_3d(pixels), overhang, mode="edge")
-    return padded.reshape(down, tile, across, -1).swapaxes(1, 2).reshape(down * across, -1)
+    tiles = np.ascontiguousarray(padded.reshape(down, tile, across, -1).swapaxes(1, 2))
+    return tiles.reshape(down * across, -1)
 
 
 def join_tiles(tiles: np.ndarray, shape: tuple[int, ...], tile: int = 8) -> np.ndarray:

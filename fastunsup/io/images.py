@@ -9,6 +9,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .atomic import PathLike, atomic_write
 
+MOST_PIXELS = 178_956_970  # Pillow refuses more, from the header alone
+_DEEP_FORMATS = "PNG", "PPM", "TIFF", "JPEG2000"
+_ALPHA_FORMATS = "PNG", "TIFF", "JPEG2000", "WEBP", "AVIF", "TGA"
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 # Pillow widens 2- and 4-bit grey to 8 bits, but not the grey level that is marked transparent.
 _NARROW_GREYS = {"L;2": 3, "L;4": 15}
@@ -47,18 +50,58 @@ def read_image(path: PathLike) -> np.ndarray:
             raise ValueError(f"{path}: cannot read the image: {error}") from None
 
 
-def save_picture(picture: Image.Image, path: PathLike) -> None:
-    """Write atomically, in the format that the file's ending names."""
-    image_format = Image.registered_extensions().get(Path(path).suffix.lower())
+def _format_of(path: PathLike) -> str | None:
+    return Image.registered_extensions().get(Path(path).suffix.lower())
+
+
+def check_ending(path: PathLike, image_format: str | None) -> None:
+    """Refuse a name that promises another image format than the file will have."""
+    if _format_of(path) not in (None, image_format):
+        kind = f"a {image_format}" if image_format else "a tile file, not an image"
+        raise ValueError(f"{path} would be {kind}: end it in .{(image_format or 'npz').lower()}")
+
+
+def picture_of(pixels: np.ndarray) -> Image.Image:
+    """Pillow holds 16 bits only for plain grey, so others are rounded to 8."""
+    layers = np.atleast_3d(pixels)
+    return Image.fromarray(layers[..., 0] if layers.shape[2] == 1 else eight_bit(layers))
+
+
+def write_image(path: PathLike, pixels: np.ndarray) -> None:
+    """Write an array like those of `read_image` atomically, in the format its ending names."""
+    image_format = _format_of(path)
     if image_format not in Image.SAVE:
         raise ValueError(f"{path}: the ending names no image format; try .png")
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise ValueError(f"pixels must be uint8 or uint16, not {pixels.dtype}")
+    picture = picture_of(pixels)
+    if picture.mode == "I;16" and image_format not in _DEEP_FORMATS:
+        picture = picture_of(eight_bit(pixels))
+    if picture.has_transparency_data and image_format not in _ALPHA_FORMATS:
+        if pixels[..., -1].min() < np.iinfo(pixels.dtype).max:
+            raise ValueError(f"{path}: this format would lose the transparency; try .png")
+        picture = picture.convert(picture.mode[:-1])
     with atomic_write(path) as file:
         picture.save(file, image_format)
 
 
-def write_image(path: PathLike, pixels: np.ndarray) -> None:
-    """Write an array of the kind that `read_image` returns."""
-    save_picture(Image.fromarray(pixels if pixels.ndim == 2 else eight_bit(pixels)), path)
+def match_format(pixels: np.ndarray, example: np.ndarray) -> np.ndarray:
+    """The image in the example's depth and channels, unless it would lose colour or alpha."""
+    layers, n_wanted = np.atleast_3d(pixels), np.atleast_3d(example).shape[2]
+    if example.dtype != layers.dtype:
+        layers = eight_bit(layers) if example.dtype == np.uint8 else layers * np.uint16(257)
+    if layers.shape[2] != n_wanted:
+        top, n_levels = np.iinfo(layers.dtype).max, 1 if layers.shape[2] < 3 else 3
+        levels, alpha = layers[..., :n_levels], layers[..., n_levels:]
+        if n_wanted < 3 and np.ptp(levels, axis=2).any():
+            raise ValueError("the image has colour, but the codebook is grey")
+        if n_wanted % 2 and (alpha != top).any():
+            raise ValueError("the image has transparency, but the codebook is opaque")
+        layers = np.full((*layers.shape[:2], n_wanted), top, layers.dtype)
+        layers[..., : 1 if n_wanted < 3 else 3] = levels[..., : 1 if n_wanted < 3 else 3]
+        if alpha.size and n_wanted % 2 == 0:
+            layers[..., -1:] = alpha
+    return layers.reshape(*pixels.shape[:2], *example.shape[2:])
 
 
 def eight_bit(pixels: np.ndarray) -> np.ndarray:

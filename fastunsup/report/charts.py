@@ -1,4 +1,4 @@
-"""Charts as PNG bytes. They use no pyplot, so they touch no global state and need no screen."""
+"""Charts, each returned as its axes. Without pyplot they need no screen or global state."""
 
 from collections.abc import Mapping
 from io import BytesIO
@@ -19,8 +19,8 @@ def palette(count: int) -> np.ndarray:
     return 255 * to_rgba_array(COLORS[:count])[:, :3]
 
 
-def _axes(x_label: str, y_label: str) -> Any:
-    axes = Figure(figsize=(5.2, 3.6), layout="constrained").subplots()
+def _axes(x_label: str, y_label: str, axes: Any = None) -> Any:
+    axes = axes or Figure(figsize=(5.2, 3.6), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(color="#e6e9ed")
@@ -28,31 +28,40 @@ def _axes(x_label: str, y_label: str) -> Any:
     return axes
 
 
-def _png(figure: Figure) -> bytes:
+def png(axes: Any) -> bytes:
+    """The figure that these axes are in."""
     buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=180)
+    axes.figure.savefig(buffer, format="png", dpi=180)
     return buffer.getvalue()
 
 
-def curve(x: np.ndarray, y: np.ndarray, x_label: str, y_label: str) -> bytes:
+def curve(x: np.ndarray, y: np.ndarray, x_label: str, y_label: str, axes: Any = None) -> Any:
     """A line over whole numbers, with its points marked if they are few."""
-    axes = _axes(x_label, y_label)
+    axes = _axes(x_label, y_label, axes)
     axes.plot(x, y, color=COLORS[0], marker="o" if len(x) <= 40 else "", markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.ticklabel_format(axis="y", style="plain", useOffset=False)
-    return _png(axes.figure)
+    axes.ticklabel_format(axis="y", scilimits=(-3, 7), useOffset=False)
+    return axes
 
 
-def scatter(points: np.ndarray, groups: np.ndarray, x_label: str, y_label: str) -> bytes:
+def elbow_curve(ks: np.ndarray, inertias: np.ndarray, knee: int | None, axes: Any = None) -> Any:
+    axes = curve(ks, inertias, "Number of clusters", "Inertia", axes)
+    if knee is not None:
+        axes.axvline(knee, color=COLORS[1], linestyle="--", label=f"Knee at k = {knee}")
+        axes.legend(frameon=False)
+    return axes
+
+
+def scatter(points: np.ndarray, groups: np.ndarray, x_label: str, y_label: str) -> Any:
     """Points in the plane, with a colour and marker for each group."""
     axes = _axes(x_label, y_label)
     for i, group in enumerate(np.unique(groups)):
         style = {"color": COLORS[i % len(COLORS)], "marker": _MARKERS[i % len(_MARKERS)]}
         axes.scatter(*points[groups == group].T, s=20 if len(points) < 500 else 6, **style)
-    return _png(axes.figure)
+    return axes
 
 
-def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> bytes:
+def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
     """Named rows of flattened grey images, with levels from 0 to 255."""
     n_columns = max(map(len, rows.values()))
     cell_height = min(8.8 / max(n_columns, 8) * shape[0] / shape[1], 2)
@@ -67,7 +76,7 @@ def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> bytes:
         )
         axes.set(xticks=[], yticks=[], frame_on=False, anchor="W")
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
-    return _png(figure)
+    return column[0]
 
 
 def stretched(images: np.ndarray) -> np.ndarray:

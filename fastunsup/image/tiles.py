@@ -1,0 +1,103 @@
+"""Code an image by a few prototype tiles, and store it as a tile file."""
+
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..estimators.kmeans import KMeans
+from ..estimators.validation import Seed, check_count
+from ..io.atomic import PathLike, atomic_write
+from ..io.images import MOST_PIXELS, check_ending, match_format
+from .code import ImageCode, check_pixels, fit_codebook, nearest_entries
+from .tiling import LARGEST_TILE, cut_tiles, join_tiles, tile_grid
+
+_FORMAT, _VERSION = "fastunsup tiles", 1
+
+
+@dataclass(frozen=True, eq=False)
+class TileCode(ImageCode):
+    codebook: np.ndarray  # (prototypes, tile, tile) for grey, or with a last axis of channels
+    codes: np.ndarray  # (tiles down, tiles across)
+    size: tuple[int, int]  # the image's height and width
+
+    @property
+    def tile(self) -> int:
+        return self.codebook.shape[1]
+
+    def decode(self) -> np.ndarray:
+        shape = *self.size, *self.codebook.shape[3:]
+        return np.ascontiguousarray(join_tiles(self.codebook[self.codes], shape, self.tile))
+
+    def apply(self, pixels: ArrayLike) -> Self:
+        """Code another image with these prototypes, in their channels and depth."""
+        image = match_format(check_pixels(pixels), self.codebook[0])
+        codes = nearest_entries(cut_tiles(image, self.tile), self.codebook)
+        grid = tile_grid(image.shape, self.tile)
+        return type(self)(self.codebook, codes.reshape(grid), image.shape[:2])
+
+    def save(self, path: PathLike) -> None:
+        check_ending(path, None)
+        with atomic_write(path) as file:
+            np.savez_compressed(
+                file,
+                format=_FORMAT,
+                version=_VERSION,
+                size=self.size,
+                codebook=self.codebook,
+                codes=self.codes,
+            )
+
+
+def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool:
+    return bool(
+        codebook.dtype in (np.uint8, np.uint16)
+        and codebook.ndim in (3, 4)
+        and 0 < codebook.shape[1] == codebook.shape[2] <= LARGEST_TILE
+        and all(0 < n_channels <= 4 for n_channels in codebook.shape[3:])
+        and (size.shape, size.dtype.kind, codes.dtype.kind) == ((2,), "i", "u")
+        and size.min() > 0
+        and codes.shape == tile_grid(size.tolist(), codebook.shape[1])
+        and codes.max() < len(codebook)
+    )
+
+
+def _read_tiles(path: PathLike) -> TileCode:
+    with Path(path).open("rb") as file, np.load(file) as archive:
+        if sum(member.file_size for member in archive.zip.infolist()) > 16 * MOST_PIXELS:
+            raise ValueError("it unpacks to more than any image could need")
+        if "format" not in archive or str(archive["format"]) != _FORMAT:
+            raise ValueError("it is an archive of something else")
+        if (version := archive["version"].tolist()) != _VERSION:
+            raise ValueError(f"it has format version {version}, which needs a newer fastunsup")
+        codebook, codes, size = (archive[name] for name in ("codebook", "codes", "size"))
+    codebook = codebook.astype(codebook.dtype.newbyteorder("="), copy=False)
+    if not _is_whole(codebook, codes, size):
+        raise ValueError("its codebook, codes and size do not fit together")
+    if codes.size * codebook.shape[1] ** 2 > 2 * MOST_PIXELS:
+        raise ValueError(f"its image exceeds the limit of {MOST_PIXELS} pixels")
+    return TileCode(codebook, codes, (int(size[0]), int(size[1])))
+
+
+def load_tiles(path: PathLike) -> TileCode:
+    damage = zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, MemoryError
+    try:
+        return _read_tiles(path)
+    except (ValueError, *damage) as error:
+        raise ValueError(f"{path}: not a readable tile file: {error}") from None
+
+
+def quantize_tiles(
+    pixels: ArrayLike, n_prototypes: int, tile: int = 8, *, random_state: Seed = 0
+) -> TileCode:
+    """Choose up to `n_prototypes` square tiles by k-means, and code each tile by the nearest."""
+    image = check_pixels(pixels)
+    tiles = cut_tiles(image, tile)
+    count = min(check_count("n_prototypes", n_prototypes), len(tiles))
+    codebook, codes = fit_codebook(KMeans(count, random_state=random_state), tiles)
+    codebook = codebook.reshape(-1, tile, tile, *image.shape[2:])
+    return TileCode(codebook, codes.reshape(tile_grid(image.shape, tile)), image.shape[:2])
