@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, image, io, metrics, noise, selection
+    from . import datasets, image, io, metrics, noise, plots, selection
     from .estimators.base import ConvergenceWarning, NotFittedError
     from .estimators.kmeans import KMeans
     from .estimators.mixture import GaussianMixture
@@ -25,6 +25,7 @@ __all__ = [
     "io",
     "metrics",
     "noise",
+    "plots",
     "selection",
 ]
 

@@ -6,6 +6,7 @@ coefficients) stays in the block's `state`.
 """
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 # A kernel call on a block takes a fraction of a second, so Ctrl-C is heard between calls.
 _BLOCK_ENTRIES = 1 << 24
 _LEAST_BLOCK_ROWS = 4096
+_PIECE_ENTRIES = 1 << 18
 EQUAL_WEIGHTS = np.empty(0)
 
 
@@ -35,6 +37,13 @@ class Block:
     def total(self, values: np.ndarray) -> float:
         """The weighted sum of a value per row."""
         return float((values * self.weights if self.weights.size else values).sum())
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba compiles again for a read-only array, so all rows are made so."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def merge(first: Any, second: Any) -> Any:
@@ -77,6 +86,10 @@ class Rows(ABC):
             taken[places] = values
         return taken
 
+    def spread_sample(self, count: int) -> np.ndarray:
+        """From `count` to twice as many evenly spaced rows, or all."""
+        return self.take(np.arange(0, self.n_rows, max(self.n_rows // count, 1)))
+
 
 def _rows_at(block: Block, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block.X)))
@@ -91,9 +104,7 @@ class ArrayRows(Rows):
         self.total_weight = float(weights.sum()) if weights.size else self.n_rows
         self.stored_type = X.dtype
         self.float_type = X.dtype if X.dtype.kind == "f" else np.dtype(float)
-        # Numba compiles again for a read-only array, so every array is made one.
-        X = X.view()
-        X.flags.writeable = False
+        X = read_only(X)
         height = max(_BLOCK_ENTRIES // self.n_features, _LEAST_BLOCK_ROWS)
         self._blocks = [
             Block(X[start : start + height], weights[start : start + height], start)
@@ -102,3 +113,37 @@ class ArrayRows(Rows):
 
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
         return (function(block, *args) for block in self._blocks)
+
+
+class MappedRows(Rows):
+    """Other rows seen through a function, applied to a small piece at a time and never kept."""
+
+    def __init__(self, rows: Rows, transform: Callable[[np.ndarray], np.ndarray]) -> None:
+        example = transform(read_only(np.zeros((1, rows.n_features), rows.stored_type)))
+        self.n_rows, self.total_weight = rows.n_rows, rows.total_weight
+        self.n_features, self.stored_type = example.shape[1], example.dtype
+        self.float_type = example.dtype
+        self._rows, self._transform = rows, transform
+        self._height = max(_PIECE_ENTRIES // rows.n_features, rows.n_features)
+
+    def _map_pieces(
+        self, block: Block, function: Callable[..., Result], args: tuple
+    ) -> list[Result]:
+        results = []
+        for first in range(0, len(block.X), self._height):
+            part = slice(first, first + self._height)
+            X, state = (
+                read_only(self._transform(block.X[part])),
+                block.state.setdefault(f"{first}", {}),
+            )
+            results.append(
+                function(Block(X, block.weights[part], block.start + first, state), *args)
+            )
+        return results
+
+    def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
+        return itertools.chain.from_iterable(self._rows.map(self._map_pieces, function, args))
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        rows = self._rows.take(indices).astype(self._rows.stored_type)
+        return self._transform(read_only(rows)).astype(float)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from fastunsup import datasets, image, io
 from fastunsup.cli import main
+from fastunsup.image.code import has_alpha
 from fastunsup.io.images import eight_bit
 from tests.helpers import squared_distances
 
@@ -80,6 +81,27 @@ def test_few_colors_under_an_alpha_ramp(dither):
     assert abs(code.decode()[1:] - pixels[1:].astype(int)).max() < 10
 
 
+@pytest.mark.parametrize("dither", [False, True])
+def test_opaque_pixels_stay_opaque(photo, dither):
+    pixels = np.dstack([photo, (8 * np.indices(photo.shape[:2])[0]).clip(0, 255).astype(np.uint8)])
+    code = image.quantize_colors(pixels, 16, dither=dither)
+    for decoded in code.decode(), code.apply(pixels, dither).decode():
+        np.testing.assert_array_equal(decoded[..., 3] == 255, pixels[..., 3] == 255)
+
+
+def test_narrow_16_bit_range_keeps_its_levels(photo):
+    pixels = 40_000 + photo[..., 0].astype(np.uint16)
+    pixels[0, 0] = 0
+    assert image.quantize_colors(pixels, 16).distortion(pixels).mse_per_pixel < 30
+
+
+def test_grey_palette_loads_as_grey(photo, tmp_path):
+    (code := image.quantize_colors(photo[..., 0], 8)).save(tmp_path / "a.png")
+    np.testing.assert_array_equal(
+        image.load(tmp_path / "a.png").decode(), code.decode(), strict=True
+    )
+
+
 def test_dithering_keeps_local_brightness():
     ramp = np.indices((64, 256))[1].astype(np.uint8)
     plain, dithered = (image.quantize_colors(ramp, 4, dither=on).decode() for on in (False, True))
@@ -90,6 +112,8 @@ def test_dithering_keeps_local_brightness():
 @pytest.mark.parametrize("tile", [1, 3, 8, 100])
 def test_tile_file_decodes_exactly(pixels, tile, tmp_path):
     code = image.quantize_tiles(pixels, 8, tile)
+    if has_alpha(pixels):
+        pixels[pixels[..., -1] == 0] = 0
     assert (code.decode().shape, code.decode().dtype) == (pixels.shape, pixels.dtype)
     code.save(tmp_path / "a.tiles")
     np.testing.assert_array_equal(image.load(tmp_path / "a.tiles").decode(), code.decode())
@@ -180,6 +204,7 @@ def test_several_images_go_on_past_a_bad_one(folder, capsys):
     ("command", "message"),
     [
         ("compress a.png -k 4 -o a.png", "is an input"),
+        ("compress a.png -k 4 -o new/../a.png", "is an input"),
         ("compress a.png b.png -k 4 -o .", "is an input"),
         ("compress a.png a.png -k 4 -o out", "would be written to"),
         ("compress a.png b.png -k 4 -o c.png", "need a folder"),

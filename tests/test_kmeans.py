@@ -137,6 +137,49 @@ def test_a_few_far_rows_among_many_get_their_centres(search, rng):
     assert sorted(np.bincount(labels)) == [1, 1, 1, len(X) - 3]
 
 
+@pytest.mark.parametrize("row", [0, 501, -1])
+@pytest.mark.parametrize("value", [1e12, 1e20, 9.97e36, 1e120])
+@pytest.mark.parametrize("init", ["k-means++", "random"])
+def test_one_huge_row_costs_one_centre(row, value, init, rng):
+    X = blobs(rng, 1000, 4, 20, spread=20)
+    best = KMeans(20, init=X[:20]).fit(X).inertia_
+    X[row] = value
+    assert KMeans(21, init=init, random_state=0).fit(X).inertia_ <= best
+
+
+def test_far_start_does_not_loosen_the_tolerance(rng):
+    X, start = rng.normal(size=(3000, 2)) + 1e10, rng.normal(size=(8, 2))
+    assert (
+        KMeans(8, init=start).fit(X).inertia_ < 1.01 * KMeans(8, init=start, tol=0).fit(X).inertia_
+    )
+
+
+def test_many_empty_clusters_are_refilled_together(rng):
+    X = rng.normal(size=(100, 2)).repeat(100, axis=0)
+    model = KMeans(100, init=np.zeros((100, 2))).fit(X)
+    assert len(set(model.labels_)) == 100
+    assert model.n_iter_ < 10
+
+
+def test_cosine_with_too_few_directions_ends_promptly(dtype, rng):
+    for _ in range(10):
+        X = rng.normal(size=(4, 5)).repeat(20, axis=0).astype(dtype)
+        with pytest.warns(ConvergenceWarning, match="distinct rows"):
+            assert KMeans(7, metric="cosine", random_state=0).fit(X).n_iter_ < 10
+
+
+def test_cosine_of_rows_that_cancel():
+    model = KMeans(1, metric="cosine").fit([[1, 0], [-1, 0]])
+    assert (np.linalg.norm(model.cluster_centers_), model.inertia_) == (1, 2)
+
+
+@pytest.mark.parametrize("weight", [1e7, 1e15])
+def test_one_heavy_row_only_pins_a_centre(weight, rng):
+    X, weights = blobs(rng, 30_000, 2, 10, spread=30), np.r_[weight, np.ones(29_999)]
+    best = KMeans(10, init=X[:10]).fit(X, sample_weight=weights).inertia_
+    assert KMeans(10, random_state=0).fit(X, sample_weight=weights).inertia_ < 1.01 * best
+
+
 def test_rows_of_zero_weight_pull_no_centre(rng):
     X, weights = np.vstack([blobs(rng, 90, 2, 3), np.full((50, 2), 1e3)]), np.arange(140) < 90
     assert KMeans(3, random_state=0).fit(X, sample_weight=weights).cluster_centers_.max() < 100

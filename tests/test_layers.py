@@ -11,7 +11,7 @@ LAYERS = [
     {"estimators"},
     {"io", "metrics", "noise"},
     {"report"},
-    {"datasets", "image", "selection"},
+    {"datasets", "image", "plots", "selection"},
     {"demo"},
     {"cli"},
     {"__main__", "__init__"},

@@ -32,7 +32,7 @@ def test_curve_past_the_number_of_distinct_rows(rng):
 
 
 def test_silhouettes_match_scikit_learn(dtype, rng, monkeypatch):
-    monkeypatch.setattr(selection, "_CALL_WORK", 1)
+    monkeypatch.setattr(selection.silhouettes, "_CALL_WORK", 1)
     X = (blobs(rng, 700, 5, 3, spread=2) + 1e3).astype(dtype)
     labels = np.array(list("abc"))[np.arange(700) % 3]
     labels[0] = "z"
@@ -47,3 +47,29 @@ def test_silhouettes_match_scikit_learn(dtype, rng, monkeypatch):
 def test_bad_labels(labels):
     with pytest.raises(ValueError, match=r"clusters|shape"):
         selection.silhouette_score(np.eye(3), labels)
+
+
+@pytest.mark.parametrize("kind", ["spherical", "diag", "tied", "full"])
+def test_bic_finds_the_true_mixture(kind, rng):
+    shapes = {
+        "spherical": np.eye(3) * np.array([0.5, 1, 2])[:, None, None],
+        "diag": np.eye(3) * rng.uniform(0.3, 2, (3, 1, 3)),
+        "tied": [rng.normal(size=(3, 3))] * 3,
+        "full": rng.normal(size=(3, 3, 3)),
+    }[kind]
+    X = np.vstack([rng.normal(size=(300, 3)) @ shape + 15 * i for i, shape in enumerate(shapes)])
+    choice = selection.choose_mixture(X, range(1, 7), random_state=0)
+    assert (
+        choice.table[0][:2] == (choice.best.covariance_type, choice.best.n_components) == (kind, 3)
+    )
+    assert choice.table[0].bic == pytest.approx(choice.best.bic(X))
+    assert len(str(choice).splitlines()) == 25
+    assert choice.plot().lines[-1].get_xydata().tolist() == [[3, choice.table[0].bic]]
+
+
+def test_collapsed_components_do_not_win(rng):
+    choice = selection.choose_mixture(
+        rng.normal(size=(30, 4)), range(1, 12), "full", random_state=0
+    )
+    assert min(row.bic for row in choice.table) < choice.table[0].bic
+    assert not choice.table[0].collapsed

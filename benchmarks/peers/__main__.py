@@ -7,7 +7,7 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import colors, kmeans, mixture, optima, tile
+from . import colors, kmeans, mixture, optima, pca, tile
 
 GROUPS = {
     "tile": tile.against_blas,
@@ -21,6 +21,12 @@ GROUPS = {
     "colors": colors.palettes,
     "defaults": optima.defaults,
     "em": mixture.em,
+    "em-other": mixture.other_covariances,
+    "densities": mixture.densities,
+    "pca": pca.fit,
+    "pca-other": pca.fit_other_shapes,
+    "pca-transform": pca.transform,
+    "copies": pca.memory,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)

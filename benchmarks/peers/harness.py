@@ -2,6 +2,7 @@
 
 import os
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -59,6 +60,15 @@ def race(
 def summarise(title: str, ratios: list[float]) -> None:
     listed = ", ".join(f"{ratio:.1f}" for ratio in ratios)
     print(f"\n== {title}: {listed}; geometric mean {np.exp(np.log(ratios).mean()):.1f}")
+
+
+def show_memory(title: str, model: Any, X: np.ndarray) -> None:
+    model.fit(X)  # compile
+    tracemalloc.start()
+    model.fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    print(f"  {title}: {peak / 1e6:.0f} MB, {peak / X.nbytes:.2f} times the input")
 
 
 def tiles() -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import tracemalloc
 from collections.abc import Callable, Iterator
 
 import faiss
@@ -14,7 +13,7 @@ from superkmeans import SuperKMeans
 from fastunsup import KMeans, datasets, selection
 
 from ..suite.inputs import blobs
-from .harness import OURS, race, summarise, tiles
+from .harness import OURS, race, show_memory, summarise, tiles
 
 ITERATIONS = 20
 SCIKITS = {"scikit-learn": cluster.KMeans}
@@ -140,12 +139,7 @@ def memory() -> None:
     X = blobs(1_000_000, 32, 64)
     print("\nPeak memory of a default fit above the input, 1000000 × 32, k=64")
     for data in X, (16 * X + 128).clip(0, 255).astype(np.uint8):
-        KMeans(64, max_iter=2).fit(data)  # compile
-        tracemalloc.start()
-        KMeans(64, random_state=0).fit(data)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        print(f"  {data.dtype}: {peak / 1e6:.0f} MB, {peak / data.nbytes:.2f} times the input")
+        show_memory(f"KMeans, {data.dtype}", KMeans(64, random_state=0), data)
 
 
 def silhouette() -> None:

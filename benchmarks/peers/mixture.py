@@ -1,32 +1,110 @@
-"""Gaussian mixtures against scikit-learn."""
+"""Gaussian mixtures against scikit-learn and gmmx, in float64 from the same start."""
 
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gmmx
+import jax
+import numpy as np
 from sklearn import mixture
 from threadpoolctl import threadpool_limits
 
-from fastunsup import GaussianMixture, KMeans
+from fastunsup import GaussianMixture
 
-from .harness import OURS, race, tiles
+from ..suite.inputs import blobs
+from .harness import OURS, Entry, best_time, race, show, summarise, tiles
 
-ITERATIONS = 20
+jax.config.update("jax_enable_x64", True)
+SETTINGS = {"reg_covar": 1e-6, "tol": 0}
+FEW, MANY = 1, 6  # iterations
+GMMX_MOST_ENTRIES = 2e8  # it holds several arrays of rows × components × features
+
+
+def _problems() -> Iterator[tuple[str, np.ndarray, int]]:
+    yield "tiles", tiles(), 8
+    for n, d, k in (200_000, 16, 32), (1_000_000, 3, 16), (20_000, 256, 16):
+        yield "blobs", blobs(n, d, k, "float64"), k
+
+
+def _start(X: np.ndarray, k: int, kind: str) -> GaussianMixture:
+    return GaussianMixture(k, covariance_type=kind, max_iter=0, random_state=0, **SETTINGS).fit(X)
+
+
+def _given(start: GaussianMixture) -> dict[str, Any]:
+    names = "weights", "means", "precisions"
+    given = {f"{name}_init": getattr(start, f"{name}_") for name in names}
+    return given | SETTINGS | {"covariance_type": start.covariance_type}
+
+
+def _in_gmmx(X: np.ndarray, start: GaussianMixture) -> Any:
+    if (
+        start.covariance_type in ("full", "diag")
+        and X.size * start.n_components < GMMX_MOST_ENTRIES
+    ):
+        parts = start.means_, start.covariances_, start.weights_, start.covariance_type
+        return gmmx.GaussianMixtureModelJax.from_squeezed(*parts)
+    return None
+
+
+def _fitters(X: np.ndarray, start: GaussianMixture) -> dict[str, Callable[[int], float]]:
+    """Each runs so many iterations, and returns the log-likelihood before the last."""
+
+    def fit(kind: type, n_iterations: int) -> float:
+        return kind(start.n_components, max_iter=n_iterations, **_given(start)).fit(X).lower_bound_
+
+    theirs = functools.partial(fit, mixture.GaussianMixture)
+    fitters = {
+        OURS: functools.partial(fit, GaussianMixture),
+        "scikit-learn": theirs,
+        "scikit-learn, one BLAS thread": threadpool_limits.wrap(1, "blas")(theirs),
+    }
+    if (model := _in_gmmx(X, start)) is not None:
+        data = jax.numpy.asarray(X)
+        fitters["gmmx"] = lambda n: float(
+            gmmx.EMFitter(n, **SETTINGS).fit(data, model).log_likelihood
+        )
+    return fitters
+
+
+def _race_iteration(name: str, X: np.ndarray, k: int, kind: str) -> float:
+    """An iteration's time is the difference between a long and a short fit, so set-up cancels."""
+    entries = {}
+    for label, fit in _fitters(X, _start(X, k, kind)).items():
+        if label in (OURS, "gmmx"):  # compile
+            fit(FEW), fit(MANY)
+        (short, _), (long, score) = (best_time(functools.partial(fit, n)) for n in (FEW, MANY))
+        entries[label] = Entry((long - short) / (MANY - FEW), -score)
+    return show(
+        f"EM iteration, {kind}, {name} {len(X)} × {X.shape[1]}, k={k}", entries, "loss per row"
+    )
 
 
 def em() -> None:
-    X, settings = tiles(), {"reg_covar": 1e-6, "tol": 0}
-    centres = KMeans(8, random_state=0).fit(X).cluster_centers_
-    start = GaussianMixture(8, init_params=centres, max_iter=0, **settings).fit(X)
-    ours = GaussianMixture(8, init_params=centres, max_iter=ITERATIONS, **settings)
-    theirs = mixture.GaussianMixture(
-        8,
-        weights_init=start.weights_,
-        means_init=start.means_,
-        precisions_init=start.precisions_,
-        max_iter=ITERATIONS,
-        **settings,
-    )
+    summarise("Full covariances", [_race_iteration(*problem, "full") for problem in _problems()])
+
+
+def other_covariances() -> None:
+    for kind in "tied", "diag", "spherical":
+        summarise(kind, [_race_iteration(*problem, kind) for problem in _problems()])
+
+
+def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
+    ours = _start(X, k, "full")
+    theirs = mixture.GaussianMixture(k, max_iter=0, **_given(ours)).fit(X[:1000])
+    run = functools.partial(getattr(theirs, method), X)
     contenders = {
-        OURS: lambda: ours.fit(X),
-        "scikit-learn": lambda: theirs.fit(X),
-        "scikit-learn, one BLAS thread": threadpool_limits.wrap(1, "blas")(lambda: theirs.fit(X)),
+        OURS: functools.partial(getattr(ours, method), X),
+        "scikit-learn": run,
+        "scikit-learn, one BLAS thread": threadpool_limits.wrap(1, "blas")(run),
     }
-    title = f"{ITERATIONS} EM iterations, tiles, k=8"
-    race(title, contenders, lambda model: -model.score(X), "loss per row")
+    if (model := _in_gmmx(X, ours)) is not None:
+        data = jax.numpy.asarray(X)
+        contenders["gmmx"] = lambda: np.asarray(getattr(model, method)(data))
+    title = f"{method}, {name} {len(X)} × {X.shape[1]}, k={k}"
+    return race(title, contenders, lambda result: np.square(result).mean(), "mean square")
+
+
+def densities() -> None:
+    for method in "score_samples", "predict_proba":
+        summarise(method, [_race_method(*problem, method) for problem in _problems()])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .. import noise
+from .. import noise, plots
 from ..estimators.nmf import NMF, RobustNMF
 from ..estimators.pca import PCA
 from ..io.faces import Faces, shrink
@@ -51,8 +51,7 @@ def pca_section(faces: Faces, name: str) -> Section:
     basis = np.vstack([model.mean_, charts.stretched(model.components_[: _N_SHOWN - 1])])
     eigenfaces = charts.gallery({"Mean, then\neigenfaces": basis}, faces.shape)
     reconstructions = charts.gallery(rebuilt, faces.shape)
-    curve = charts.curve(np.arange(n_components) + 1, kept, "Components", "Variance kept (%)")
-    view = charts.scatter(coordinates[:, :2], faces.labels, "Component 1", "Component 2")
+    curve, view = plots.variance_kept(model), plots.projection(model, faces.X, faces.labels)
     return Section(
         "PCA of faces",
         f"From {name}, {_describe(faces)}. Each face is the mean plus a weighted sum of "

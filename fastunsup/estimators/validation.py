@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.survey import survey
-from ..rows import EQUAL_WEIGHTS, ArrayRows
+from ..rows import EQUAL_WEIGHTS, ArrayRows, read_only
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
-# Sums of squares must fit in float64. Outside the narrower range they do not fit in float32.
-_FLOAT64_RANGE = 1e-140, 1e140
+# Weighted sums of squares must fit in float64. Outside the last range they do not fit in float32.
+_FLOAT64_RANGE = 1e-130, 1e130
+_WEIGHT_RANGE = 1e-30, 1e30
 _FLOAT32_RANGE = 1e-12, 1e12
 # Kernels read integers as they are, but a small array is copied sooner than they compile.
 _LARGEST_INTEGER_COPY = 1 << 22
@@ -29,7 +30,8 @@ def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":
-            array = array.astype(float)
+            # A pandas frame knows which of its objects stand for missing values.
+            array = np.where(getattr(values, "isna", bool)(), np.nan, array).astype(float)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array of numbers: {error}") from None
     if array.dtype.kind == "c":
@@ -65,9 +67,7 @@ def check_shape(values: ArrayLike, name: str = "X") -> np.ndarray:
         raise ValueError(
             f"{name} is empty: 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required."
         )
-    X = np.require(X, _kernel_type(X), ["C", "A"]).view()
-    X.flags.writeable = False
-    return X
+    return read_only(np.require(X, _kernel_type(X), ["C", "A"]))
 
 
 def check_matrix(
@@ -89,7 +89,7 @@ def check_matrix(
             f"fit in float64. Rescale it to between {_FLOAT64_RANGE[0]} and {_FLOAT64_RANGE[1]}."
         )
     if X.dtype == np.float32 and size > 0 and not _FLOAT32_RANGE[0] <= size <= _FLOAT32_RANGE[1]:
-        return X.astype(float)
+        return read_only(X.astype(float))
     return X
 
 
@@ -113,6 +113,11 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
         raise ValueError(f"sample_weight is negative at row {(weights < 0).argmax()}")
     if not weights.any():
         raise ValueError("sample_weight is zero for every row; at least one must be positive")
+    if not _WEIGHT_RANGE[0] <= weights.max() <= _WEIGHT_RANGE[1]:
+        raise ValueError(
+            f"The largest sample_weight is {weights.max():.3g}: rescale it to between "
+            f"{_WEIGHT_RANGE[0]} and {_WEIGHT_RANGE[1]}"
+        )
     return weights
 
 

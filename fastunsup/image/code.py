@@ -13,7 +13,7 @@ from ..io.atomic import PathLike
 from ..kernels.clusters import squared_errors
 from ..kernels.codebook import encode
 from ..kernels.nearest import assign
-from ..rows import EQUAL_WEIGHTS, ArrayRows
+from ..rows import EQUAL_WEIGHTS, ArrayRows, read_only
 
 
 class Distortion(NamedTuple):
@@ -40,9 +40,7 @@ def check_pixels(pixels: ArrayLike) -> np.ndarray:
                 "pixels must be uint8, uint16 or whole numbers from 0 to 255. Convert floats "
                 "from 0 to 1 with (255 * pixels).round()"
             )
-    image = np.ascontiguousarray(image, np.uint16 if deep else np.uint8).view()
-    image.flags.writeable = False
-    return image
+    return read_only(np.ascontiguousarray(image, np.uint16 if deep else np.uint8))
 
 
 def has_alpha(pixels: np.ndarray) -> bool:
@@ -62,7 +60,7 @@ def nearest_entries(vectors: np.ndarray, codebook: np.ndarray) -> np.ndarray:
 def fit_codebook(
     model: KMeans, vectors: np.ndarray, weights: np.ndarray = EQUAL_WEIGHTS
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Entries in the vectors' integer type, each of them in use, and every vector's code."""
+    """Whole-numbered entries in the vectors' type, each of them in use, and every vector's code."""
     codebook = model._fit_rows(ArrayRows(vectors, weights)).cluster_centers_.round()
     while True:
         codes = nearest_entries(vectors, codebook)

@@ -18,6 +18,15 @@ from .code import ImageCode, check_pixels, compact, fit_codebook, has_alpha, nea
 MOST_INDEXED_COLORS = 256
 
 
+def _opaque_apart(colors: np.ndarray) -> np.ndarray:
+    """Move full opacity far from all other alpha, so that opaque pixels stay opaque."""
+    if not has_alpha(colors[None]):
+        return colors
+    moved = colors.astype(np.float32)
+    moved[colors[:, -1] == np.iinfo(colors.dtype).max, -1] *= kernels.OPAQUE_FACTOR
+    return moved
+
+
 def _count_colors(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return kernels.distinct_colors(image.reshape(image.shape[0] * image.shape[1], -1))
 
@@ -33,8 +42,10 @@ class ColorCode(ImageCode):
     def apply(self, pixels: ArrayLike, dither: bool = False) -> Self:
         """Code another image with this palette, in the palette's channels and depth."""
         image = check_pixels(match_format(check_pixels(pixels), self.codebook[None]))
-        codes = nearest_entries(image.reshape(image.shape[0] * image.shape[1], -1), self.codebook)
-        codes = codes.reshape(image.shape[:2])
+        colors, _, numbers = _count_colors(image)
+        palette = self.codebook.reshape(len(self.codebook), -1)
+        entries = nearest_entries(_opaque_apart(colors), _opaque_apart(palette))
+        codes = kernels.look_up(entries, numbers).reshape(image.shape[:2])
         if has_alpha(image) and not self.codebook[:, -1].all():
             codes[image[..., -1] == 0] = self.codebook[:, -1].argmin()
         return type(self)(
@@ -59,12 +70,14 @@ class ColorCode(ImageCode):
 def load_colors(path: PathLike) -> ColorCode:
     image = check_pixels(read_image(path))
     colors, _, numbers = _count_colors(image)
+    if colors.shape[1] >= 3 and not np.ptp(colors[:, :3], axis=1).any():
+        colors = colors[:, 2:]  # a PNG's palette is RGB even for a grey image
     codes = compact(numbers, len(colors)).reshape(image.shape[:2])
-    return ColorCode(colors.reshape(-1, *image.shape[2:]), codes)
+    return ColorCode(colors[:, 0] if colors.shape[1] == 1 else colors, codes)
 
 
 def _dithered(image: np.ndarray, palette: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    by_channel = np.array(palette.reshape(len(palette), -1).T, np.float32, order="C")
+    by_channel = np.array(_opaque_apart(palette.reshape(len(palette), -1)).T, np.float32, order="C")
     kernels.dither(np.atleast_3d(image), by_channel, float(np.iinfo(image.dtype).max), codes)
     return codes
 
@@ -81,7 +94,7 @@ def _cell_means(colors: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.n
             break
         cells, n_cells = numbers.astype(np.intp), len(occupied)
     masses = np.bincount(cells, counts)
-    sums = [np.bincount(cells, channel * counts) for channel in colors.T]
+    sums = [np.bincount(cells, channel * counts) for channel in _opaque_apart(colors).T]
     return np.column_stack(sums) / masses[:, None], masses
 
 
@@ -113,7 +126,17 @@ def _choose_palette(
     rough = KMeans(n_colors, search=max(3 / n_colors, 0.04), max_iter=1, random_state=random_state)
     start = rough._fit_rows(ArrayRows(means, masses)).cluster_centers_
     model = KMeans(n_colors, init=start, max_iter=3 if n_colors <= 64 else 2, tol=0)
-    return fit_codebook(model, colors, counts)
+    palette, entries = fit_codebook(model, _opaque_apart(colors), counts)
+    return np.minimum(palette, np.iinfo(colors.dtype).max).astype(colors.dtype), entries
+
+
+def _eight_bits_suffice(colors: np.ndarray, counts: np.ndarray, n_colors: int) -> bool:
+    """Whether a 16-bit image spreads over so many 8-bit levels that a PNG's palette serves it."""
+    if colors.dtype != np.uint16:
+        return False
+    shares = np.bincount(eight_bit(colors[:, min(1, colors.shape[1] // 3)]), counts) / counts.sum()
+    entropy = -sum(share * np.log(share) for share in shares if share)
+    return bool(np.exp(entropy) >= np.clip(2 * n_colors, 32, 128))
 
 
 def quantize_colors(
@@ -127,8 +150,7 @@ def quantize_colors(
     image, n_colors = check_pixels(pixels), check_count("n_colors", n_colors)
     colors, counts, numbers = _count_colors(image)
     lossy = len(colors) > n_colors
-    if lossy and n_colors <= MOST_INDEXED_COLORS and colors.max() > 32767:
-        # A PNG's palette has 8 bits, which suffice where the image fills its 16.
+    if lossy and n_colors <= MOST_INDEXED_COLORS and _eight_bits_suffice(colors, counts, n_colors):
         code = quantize_colors(eight_bit(image), n_colors, dither=dither, random_state=random_state)
         return ColorCode(code.codebook * np.uint16(257), code.codes)
     palette, entries = _choose_palette(colors, counts.astype(float), n_colors, random_state)

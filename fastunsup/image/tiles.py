@@ -13,10 +13,15 @@ from ..estimators.kmeans import KMeans
 from ..estimators.validation import Seed, check_count
 from ..io.atomic import PathLike, atomic_write
 from ..io.images import MOST_PIXELS, check_ending, match_format
-from .code import ImageCode, check_pixels, fit_codebook, nearest_entries
+from .code import ImageCode, check_pixels, fit_codebook, has_alpha, nearest_entries
 from .tiling import LARGEST_TILE, cut_tiles, join_tiles, tile_grid
 
 _FORMAT, _VERSION = "fastunsup tiles", 1
+
+
+def _visible_tiles(image: np.ndarray, tile: int) -> np.ndarray:
+    """Colour under fully transparent pixels is cleared, so that no prototype is spent on it."""
+    return cut_tiles(image * (image[..., -1:] > 0) if has_alpha(image) else image, tile)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +41,7 @@ class TileCode(ImageCode):
     def apply(self, pixels: ArrayLike) -> Self:
         """Code another image with these prototypes, in their channels and depth."""
         image = match_format(check_pixels(pixels), self.codebook[0])
-        codes = nearest_entries(cut_tiles(image, self.tile), self.codebook)
+        codes = nearest_entries(_visible_tiles(image, self.tile), self.codebook)
         grid = tile_grid(image.shape, self.tile)
         return type(self)(self.codebook, codes.reshape(grid), image.shape[:2])
 
@@ -96,7 +101,7 @@ def quantize_tiles(
 ) -> TileCode:
     """Choose up to `n_prototypes` square tiles by k-means, and code each tile by the nearest."""
     image = check_pixels(pixels)
-    tiles = cut_tiles(image, tile)
+    tiles = _visible_tiles(image, tile)
     count = min(check_count("n_prototypes", n_prototypes), len(tiles))
     codebook, codes = fit_codebook(KMeans(count, random_state=random_state), tiles)
     codebook = codebook.reshape(-1, tile, tile, *image.shape[2:])

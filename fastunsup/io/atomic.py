@@ -38,7 +38,8 @@ def refuse_to_overwrite(inputs: Iterable[Path], outputs: Iterable[Path]) -> None
     def identity(path: Path) -> tuple[int, int]:
         return path.stat().st_dev, path.stat().st_ino
 
-    sources = {identity(path) for path in inputs if path.exists()}
+    sources = {identity(path) for path in map(Path.resolve, inputs) if path.exists()}
     for output in outputs:
-        if output.exists() and identity(output) in sources:
+        # Unresolved, "new/../a.png" does not exist until the folder "new" has been made.
+        if output.resolve().exists() and identity(output.resolve()) in sources:
             raise ValueError(f"{output} is an input, and would be overwritten: choose another -o")

@@ -46,7 +46,7 @@ def read_image(path: PathLike) -> np.ndarray:
             return _decode(file)
         except UnidentifiedImageError:
             raise ValueError(f"{path}: not an image in a known format") from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        except Exception as error:  # each of Pillow's decoders fails in its own way
             raise ValueError(f"{path}: cannot read the image: {error}") from None
 
 

@@ -15,8 +15,10 @@ from .scalar import squared_distance
 from .target import TILE_VECTORS
 from .tasks import rows_per_task
 
+_PASSES, _LARGE_PASS, _LEAST_BUDGET = 200, 1e8, 1e7  # the budget, at the usual effort
 _SETTLED = 0.01  # a descent ends when a pass saves this share of one cluster's mean error
 _PASSES_IN, _PASSES_OUT, _PASSES_AT_END = 3, 6, 20
+_LEAST_CHANCE, _CHANCE_PER_FAILURE = 0.3, 0.2  # the logarithm of the widest ratio of lucks
 _PATIENCE = 20  # vain breaths in a row, at the usual effort
 _MOST_BREATHS = 200  # likewise
 
@@ -107,6 +109,10 @@ def _dissolve(
 
 @kernel
 def _fill(sample: Sample, part: Partition) -> None:
+    for j in range(len(part.counts)):
+        part.counts[j] = part.masses[j] = part.errors[j] = 0
+        for f in range(part.centres.shape[1]):
+            part.centres[j, f] = 0
     for row in range(len(sample.rows)):
         add_row(sample, row, 1, part, int(part.labels[row]))
 
@@ -160,6 +166,8 @@ def _breathe(
         _split(sample, best, luck, n_clusters - n_used, uniforms[0])
     enough = _SETTLED * error / n_clusters
     budget -= descend(sample, best, proposals, height, enough, _PASSES_OUT)
+    if _totals(best)[0] < 1e-8 * error:  # outliers have left, and took the sums' digits along
+        _fill(sample, best)
     depth, failures = most, 0
     for breath in range(len(uniforms) - 2 * n_slots):
         if (
@@ -172,8 +180,8 @@ def _breathe(
         enough = _SETTLED * error / n_clusters
         _copy(best, trial)
         # Each failure leaves more to chance, so that the next breath tries something else.
-        chance = 0.2 * (failures % _PATIENCE)
-        _shake(uniforms[breath:], 0.3 + chance, luck)
+        chance = _CHANCE_PER_FAILURE * (failures % _PATIENCE)
+        _shake(uniforms[breath:], _LEAST_CHANCE + chance, luck)
         _split(sample, trial, luck, depth, uniforms[breath])
         budget -= descend(sample, trial, proposals, height, enough, _PASSES_IN)
         _shake(uniforms[breath + n_slots :], chance, luck)
@@ -215,7 +223,8 @@ def breathe(
     )
     work = pass_work(sample, n_slots)
     # Large problems get fewer passes, since each of their breaths moves more centres.
-    budget = int(effort * (1e7 + 200 * work * min(1, (1e8 / work) ** (1 / 3))))
+    n_passes = _PASSES * min(1, (_LARGE_PASS / work) ** (1 / 3))
+    budget = int(effort * (_LEAST_BUDGET + n_passes * work))
     height = rows_per_task(len(sample.panels), work // len(sample.panels), 1)
     run = _breathe_compiled if work < SMALL_PASS else _breathe
     uniforms = rng.random(math.ceil(effort * _MOST_BREATHS) + 2 * n_slots)

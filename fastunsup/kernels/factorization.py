@@ -14,14 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .hals import Descent, Factor, copy_strip, descend, extrapolate
-from .jit import helper, inline, round_up
+from .jit import helper, round_up
 from .losses import Loss, terms
-from .memory import accumulate, load, scratch, store
-from .panel import consecutive_rows, pack, row_list
+from .memory import load, scratch, store
+from .panel import consecutive_rows, pack, pack_columns, row_list
 from .scalar import row_sum
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
-from .tile import multiply_add, zero_tile
+from .tile import add_product, multiply_add, zero_tile
 from .vector import Vector, fma, full, lanes, where
 
 _DEPTH = 96  # vectors in a panel, which stays in the first-level cache
@@ -69,17 +69,6 @@ def _reweight(
     return total
 
 
-@inline
-def _correlate(
-    panel: np.ndarray, depth: int, other: np.ndarray, sums: np.ndarray, column: int
-) -> None:
-    """sums[:, column:] += other[:, :depth] @ panel."""
-    for j in range(0, len(other), TILE_VECTORS):
-        tile = multiply_add(zero_tile(panel), other, j, panel, 0, depth)
-        for i in range(TILE_VECTORS):
-            accumulate(sums, (j + i, column), tile[i])
-
-
 @parallel
 def _improve_coefficients(
     queue: np.ndarray,
@@ -106,7 +95,7 @@ def _improve_coefficients(
                 pack(X[:, f:], rows, origin[:depth], 1 / unit, panel)
                 if loss is not None:
                     _reweight(panel, depth, own, H[:, f:], loss, residuals)
-                _correlate(panel, depth, H[:, f:], targets, 0)
+                add_product(H[:, f:], panel, depth, targets, 0)
             descend(own, targets, descent)
             extrapolate(own, descent.momentum, old, new, first)
 
@@ -118,20 +107,6 @@ def improve_coefficients(X: np.ndarray, old: Factor, problem: Problem, descent: 
     height = rows_per_task(len(X), row_work, lanes_of(old.point.dtype))
     _improve_coefficients(len(X), height, X, *problem, descent, old, new)
     return new
-
-
-@helper
-def _copy_columns(X: np.ndarray, depth: int, scale: float, panel: np.ndarray) -> None:
-    """Pack the top left corner of X as it lies. Lanes past its edge count as missing."""
-    factor, count = panel.dtype.type(scale), min(lanes(panel), X.shape[1])
-    for i in range(depth):
-        if count == lanes(panel) and X.strides[1] == X.itemsize:  # lets LLVM copy whole vectors
-            for lane in range(lanes(panel)):
-                panel[i, lane] = X[i, lane] * factor
-        else:
-            store(panel, i, full(panel, np.nan))
-            for lane in range(count):
-                panel[i, lane] = X[i, lane] * factor
 
 
 @helper
@@ -158,7 +133,7 @@ def _summarise(
     histograms: np.ndarray,
 ) -> None:
     width, n_strips = lanes(H), products.shape[2] // lanes(H)
-    own, spill = scratch(len(H), width, H), scratch(1, width, H)
+    own, spill, origin = scratch(len(H), width, H), scratch(1, width, H), scratch(1, width, H)[0]
     panel, residuals = scratch(_DEPTH, width, H), scratch(_DEPTH // TILE_VECTORS, width, H)
     for task, start, stop in claim(queue):
         for cell in range(start, stop):
@@ -166,12 +141,14 @@ def _summarise(
             copy_strip(H, column, own)
             for first in range(band * height, min((band + 1) * height, len(X)), _DEPTH):
                 depth = min(_DEPTH, len(X) - first)
-                _copy_columns(X[first:, column:], depth, 1 / unit, panel)
+                for i in range(depth if column + width > X.shape[1] else 0):
+                    store(panel, i, full(panel, np.nan))  # lanes past the edge count as missing
+                pack_columns(X[first:, column:], depth, origin, 1 / unit, panel)
                 if loss is not None:
                     store(spill, 0, _reweight(panel, depth, own, W[:, first:], loss, residuals))
                     losses[task] += row_sum(spill, 0)
                     _count_sizes(residuals, -(-depth // TILE_VECTORS), histograms[task])
-                _correlate(panel, depth, W[:, first:], products[band], column)
+                add_product(W[:, first:], panel, depth, products[band], column)
 
 
 def gram_of(factor: np.ndarray, n_items: int) -> np.ndarray:

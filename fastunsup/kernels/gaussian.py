@@ -18,28 +18,47 @@ from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_l
 
 
 class Gaussians(NamedTuple):
-    """log(π·N(x)) = offset − ‖whitener·(x − mean)‖² / 2 for each component."""
+    """log(π·N(x)) = offset − m / 2, where the Mahalanobis form m takes one of two shapes.
+
+    With a whitener L for each component it is ‖L(x − mean)‖². Otherwise it is
+    ‖scale·(y − anchor)‖², where y is x − origin, whitened if there is one L for all.
+    """
 
     means: np.ndarray  # (k, d)
-    whiteners: np.ndarray  # (k, d padded to whole tiles, d), lower triangular
     offsets: np.ndarray  # (k,)
+    whiteners: np.ndarray  # (k, 1 or 0, d padded to whole tiles, d), lower triangular
+    origin: np.ndarray  # (d,)
+    anchors: np.ndarray  # (k, d)
+    scales: np.ndarray  # (k, d), or (0, d) with a whitener for each
 
 
 def encode_gaussians(
-    weights: np.ndarray, means: np.ndarray, precision_factors: np.ndarray, dtype: DTypeLike
+    weights: np.ndarray, means: np.ndarray, factors: np.ndarray, dtype: DTypeLike
 ) -> Gaussians:
-    """Prepare a mixture whose precisions are P·Pᵀ, with each P upper triangular."""
+    """Prepare a mixture whose precisions are PPᵀ.
+
+    `factors` holds upper triangular P, as (k, d, d) or a shared (1, d, d), or diagonals as (k, d).
+    """
     n_components, n_features = means.shape
-    whiteners = np.zeros((n_components, round_up(n_features, TILE_VECTORS), n_features), dtype)
-    whiteners[:, :n_features] = precision_factors.transpose(0, 2, 1)
-    log_determinants = np.log(precision_factors.diagonal(0, 1, 2), dtype=float).sum(axis=1)
-    offsets = np.log(weights, dtype=float) + log_determinants - n_features / 2 * np.log(2 * np.pi)
-    return Gaussians(np.array(means, dtype, order="C"), whiteners, offsets.astype(dtype))
+    matrices = factors if factors.ndim == 3 else np.empty((0, n_features, n_features))
+    whiteners = np.zeros((len(matrices), round_up(n_features, TILE_VECTORS), n_features), dtype)
+    whiteners[:, :n_features] = matrices.transpose(0, 2, 1)
+    origin, anchors, scales = np.zeros(n_features, dtype), means, factors
+    if len(matrices) == n_components:
+        scales = means[:0]
+    elif len(matrices):
+        origin[:] = np.einsum("k,kd", weights, means)
+        anchors = np.einsum("kd,de->ke", means - origin.astype(float), factors[0])
+        scales = np.ones_like(means)
+    diagonals = factors.diagonal(0, 1, 2) if len(matrices) else factors
+    offsets = np.log(diagonals, dtype=float).sum(axis=1) - n_features / 2 * np.log(2 * np.pi)
+    offsets = offsets + np.log(np.maximum(weights, np.finfo(float).tiny, dtype=float))
+    arrays = means, offsets, whiteners, origin, anchors, scales
+    return Gaussians(*(np.require(array, dtype, ["C", "W"]) for array in arrays))
 
 
 class _Workspace(NamedTuple):
     rows: np.ndarray
-    origin: np.ndarray
     panel: np.ndarray
     centred: np.ndarray
     shares: np.ndarray  # (k, lanes): the responsibilities
@@ -51,9 +70,8 @@ def _workspace(means: np.ndarray) -> _Workspace:
     (n_components, n_features), width = means.shape, lanes(means)
     return _Workspace(
         row_list(means),
-        scratch(1, n_features, means)[0],
         scratch(n_features, width, means),
-        scratch(n_features, width, means),
+        scratch(round_up(n_features, TILE_VECTORS), width, means),
         scratch(n_components, width, means),
         scratch(1, width, means)[0],
     )
@@ -73,17 +91,42 @@ def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> V
     return total
 
 
+@inline
+def _whiten(space: _Workspace, whitener: np.ndarray) -> None:
+    panel = space.panel
+    for j in range(0, len(panel), TILE_VECTORS):
+        depth = min(j + TILE_VECTORS, len(panel))
+        tile = multiply_add(zero_tile(panel), whitener, j, panel, 0, depth)
+        for i in range(TILE_VECTORS):
+            store(space.centred, j + i, tile[i])
+
+
+@inline
+def _scaled_distance(panel: np.ndarray, anchor: np.ndarray, scale: np.ndarray) -> Vector:
+    total = full(panel, 0)
+    for f in range(len(anchor)):
+        offset = (load(panel, f) - anchor[f]) * scale[f]
+        total = fma(offset, offset, total)
+    return total
+
+
 @helper
 def _expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) -> None:
     """Fill in the shares and densities of the rows from `first`."""
-    shares = space.shares
+    shares, panel = space.shares, space.panel
     consecutive_rows(first, len(X), space.rows)
-    pack(X, space.rows, space.origin, 1.0, space.panel)
-    ahead = prefetch_share(X, space.rows, len(shares))
+    pack(X, space.rows, mixture.origin, 1.0, panel)
+    if len(mixture.scales) and len(mixture.whiteners):
+        _whiten(space, mixture.whiteners[0])
+        panel = space.centred
+    upcoming, ahead = space.rows[lanes(panel) :], prefetch_share(X, lanes(panel), len(shares))
     peak = full(shares, -np.inf)
     for j in range(len(shares)):
-        prefetch(X, space.rows, j, ahead)
-        distance = _mahalanobis(space, mixture.means[j], mixture.whiteners[j])
+        prefetch(X, upcoming, j, ahead)
+        if len(mixture.scales):
+            distance = _scaled_distance(panel, mixture.anchors[j], mixture.scales[j])
+        else:
+            distance = _mahalanobis(space, mixture.means[j], mixture.whiteners[j])
         score = fma(minimum(distance, np.finfo(shares.dtype).max), -0.5, mixture.offsets[j])
         store(shares, j, score)
         peak = maximum(score, peak)
@@ -134,9 +177,11 @@ def _row_work(mixture: Gaussians) -> int:
     return mixture.whiteners.size // 2 + 8 * mixture.means.size + 32 * len(mixture.means)
 
 
-def em_pass(X: np.ndarray, weights: np.ndarray, mixture: Gaussians) -> tuple[float, Moments]:
+def em_pass(
+    X: np.ndarray, weights: np.ndarray, mixture: Gaussians, diagonal: bool
+) -> tuple[float, Moments]:
     """The total negative log-likelihood, and the moments about the means by responsibility."""
-    height, sums = plan_sums(len(X), _row_work(mixture), mixture.means)
+    height, sums = plan_sums(len(X), _row_work(mixture), mixture.means, diagonal)
     losses = np.empty(len(sums.weights))
     _em_pass(len(X), height, X, weights, mixture, sums, losses)
     return float(losses.sum()), merge_sums(sums, X.shape[1])

@@ -59,6 +59,8 @@ def add_row(sample: Sample, row: int, sign: int, part: Partition, j: int) -> Non
     part.counts[j] += sign
     if part.counts[j] == 0 or not before + weight > 0:
         part.masses[j] = part.errors[j] = 0
+        for f in range(part.centres.shape[1]):
+            part.centres[j, f] = 0
     else:
         share = weight / (before + weight)
         part.errors[j] += before * share * _shift_centre(sample.rows, row, share, part.centres, j)

@@ -4,6 +4,7 @@ An index names the first lane, and the others follow along the array's last axis
 contiguous. With NUMBA_BOUNDSCHECK=1 the first and the last lane are checked.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike
 
 from .jit import allocator, inline
 from .target import TARGET
@@ -120,7 +122,7 @@ def _prefetch_line(_: Any, location: Any) -> Any:
 @inline
 def prefetch_row(X: np.ndarray, row: int) -> None:
     first = int(X.ctypes.data) + row * X.strides[0]
-    for offset in range(0, X.strides[0], CACHE_LINE):
+    for offset in range(0, X.shape[1] * X.itemsize, CACHE_LINE):
         _prefetch_line(first + offset)
 
 
@@ -131,3 +133,11 @@ def scratch(n_rows: int, n_columns: int, like: np.ndarray) -> np.ndarray:
     buffer = np.zeros(size + CACHE_LINE, like.dtype)
     start = -np.intp(buffer.ctypes.data) % CACHE_LINE // like.itemsize
     return buffer[start : start + size].reshape(n_rows, n_columns)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """The same for Python, and not cleared."""
+    size = math.prod(shape)
+    buffer = np.empty(size + CACHE_LINE, dtype)
+    start = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize
+    return buffer[start : start + size].reshape(shape)

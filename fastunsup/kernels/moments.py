@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import allocator, helper, inline, round_up
+from .jit import allocator, helper, inline, kernel, round_up
 from .memory import CACHE_LINE, accumulate, scratch
 from .scalar import weight_of
 from .target import TILE_VECTORS, lanes_of
@@ -17,6 +17,8 @@ from .tile import multiply_add, zero_tile
 from .vector import lanes
 
 _BATCH = 96  # rows; a vector-wide strip of them stays in the first-level cache
+ONE_GROUP = np.empty(0, np.int32)
+_DIAGONAL_ROWS = 2  # no whole tile has that height
 
 
 class Moments(NamedTuple):
@@ -24,14 +26,14 @@ class Moments(NamedTuple):
 
     weight: np.ndarray  # (k,) Σw
     first: np.ndarray  # (k, d) Σwz
-    second: np.ndarray  # (k, d, d) Σwzzᵀ
+    second: np.ndarray  # (k, d, d) Σwzzᵀ, or (k, d) for its diagonal alone
 
 
 class Sums(NamedTuple):
-    """What the tasks add to. Row d of a product holds Σwz, and the rows above a lower triangle."""
+    """What the tasks add to. A product holds Σwzzᵀ as a lower triangle or as one row, then Σwz."""
 
     weights: np.ndarray  # (tasks, k)
-    products: np.ndarray  # (tasks, k, d + 1, d), padded to whole tiles
+    products: np.ndarray  # (tasks, k, d + 1, d) padded to whole tiles, or (tasks, k, 2, d)
 
 
 class Waiting(NamedTuple):
@@ -43,22 +45,41 @@ class Waiting(NamedTuple):
     batch: np.ndarray  # (_BATCH, > d): √w·z, then √w
 
 
-def plan_sums(n_rows: int, row_work: int, origins: np.ndarray) -> tuple[int, Sums]:
+def plan_sums(n_rows: int, row_work: int, origins: np.ndarray, diagonal: bool) -> tuple[int, Sums]:
     """The height of a task, and zeroed sums for that many tasks."""
     n_groups, n_features = origins.shape
     width = lanes_of(origins.dtype)
-    shape = n_groups, round_up(n_features + 1, TILE_VECTORS), round_up(n_features, width)
-    row_work += shape[1] * shape[2] + 256
-    height = rows_per_task(n_rows, row_work, width, shape[0] * shape[1] * shape[2])
+    shape = round_up(n_features + 1, TILE_VECTORS), round_up(n_features, width)
+    shape = (_DIAGONAL_ROWS, n_features) if diagonal else shape
+    row_work += shape[0] * shape[1] + 16 * n_features + 256
+    height = rows_per_task(n_rows, row_work, width, n_groups * shape[0] * shape[1])
     n_tasks = -(-n_rows // height)
-    return height, Sums(np.zeros((n_tasks, n_groups)), np.zeros((n_tasks, *shape)))
+    return height, Sums(np.zeros((n_tasks, n_groups)), np.zeros((n_tasks, n_groups, *shape)))
+
+
+@kernel
+def _add_up(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
+    n_groups, n_features = first.shape
+    for j in range(n_groups):
+        for task in range(len(products)):
+            for f in range(n_features):
+                first[j, f] += products[task, j, n_features, f]
+            for f in range(n_features):
+                for g in range(f + 1):
+                    second[j, f, g] += products[task, j, f, g]
+        for f in range(n_features):
+            for g in range(f):
+                second[j, g, f] = second[j, f, g]
 
 
 def merge_sums(sums: Sums, n_features: int) -> Moments:
-    products = sums.products[:, :, : n_features + 1, :n_features].sum(axis=0)
-    square = products[:, :n_features]
-    second = np.where(np.tri(n_features, dtype=bool), square, square.transpose(0, 2, 1))
-    return Moments(sums.weights.sum(axis=0), products[:, n_features], second)
+    weight = sums.weights.sum(axis=0)
+    if sums.products.shape[2] == _DIAGONAL_ROWS:
+        second, first = sums.products.sum(axis=0).swapaxes(0, 1)
+    else:
+        first, second = (np.zeros((len(weight), *[n_features] * n)) for n in (1, 2))
+        _add_up(sums.products, first, second)
+    return Moments(weight, first, second)
 
 
 @allocator
@@ -70,6 +91,16 @@ def empty_queues(origins: np.ndarray) -> Waiting:
     return Waiting(np.zeros(n_groups, np.intp), rows, weights, scratch(_BATCH, stride, origins))
 
 
+@inline
+def _add_squares(
+    X: np.ndarray, row: int, weight: float, origin: np.ndarray, products: np.ndarray
+) -> None:
+    for f in range(len(origin)):
+        offset = np.float64(X[row, f]) - origin[f]
+        products[0, f] += weight * offset * offset
+        products[1, f] += weight * offset
+
+
 @helper
 def flush(
     X: np.ndarray, origins: np.ndarray, waiting: Waiting, group: int, sums: Sums, task: int
@@ -77,17 +108,20 @@ def flush(
     """Add the rows waiting for `group` to the task's sums."""
     n_features, count, batch = X.shape[1], waiting.counts[group], waiting.batch
     origin, products = origins[group], sums.products[task, group]
-    total = 0.0
+    diagonal, total = len(products) == _DIAGONAL_ROWS, 0.0
     for i in range(count):
         row, weight = np.uintp(waiting.rows[group, i]), waiting.weights[group, i]
-        root = batch.dtype.type(np.sqrt(weight))
-        for f in range(n_features):
-            batch[i, f] = root * (X[row, f] - origin[f])
-        batch[i, n_features] = root
         total += weight
+        if diagonal:
+            _add_squares(X, row, weight, origin, products)
+        else:
+            root = batch.dtype.type(np.sqrt(weight))
+            for f in range(n_features):
+                batch[i, f] = root * (X[row, f] - origin[f])
+            batch[i, n_features] = root
     sums.weights[task, group] += total
     waiting.counts[group] = 0
-    for column in range(0, n_features if count else 0, lanes(batch)):
+    for column in range(0, n_features if count and not diagonal else 0, lanes(batch)):
         for f in range(column, n_features + 1, TILE_VECTORS):
             tile = multiply_add(zero_tile(batch), batch.T, f, batch, column, count)
             for i in range(TILE_VECTORS):
@@ -123,11 +157,17 @@ def _labelled(
             flush(X, origins, waiting, group, sums, task)
 
 
-def moments(X: np.ndarray, weights: np.ndarray, origins: np.ndarray, labels: np.ndarray) -> Moments:
-    """The moments of each label's rows, or of all rows if `labels` is empty.
+def moments(
+    X: np.ndarray,
+    weights: np.ndarray,
+    origins: np.ndarray,
+    labels: np.ndarray = ONE_GROUP,
+    diagonal: bool = False,
+) -> Moments:
+    """The moments of each label's rows.
 
     The tile runs in the type of `origins`.
     """
-    height, sums = plan_sums(len(X), 0, origins)
+    height, sums = plan_sums(len(X), 0, origins, diagonal)
     _labelled(len(X), height, X, weights, origins, labels, sums)
     return merge_sums(sums, X.shape[1])

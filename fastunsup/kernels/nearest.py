@@ -22,6 +22,7 @@ from .tile import multiply_add, tile_of
 from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_lane, sqrt, where
 
 NOT_FINITE = -1  # the label of a row with no finite distance
+_COARSE_SAVING = 0.4  # the share of the tile's work
 _SHORTEST = 1e-15  # squares of less may underflow in float32
 
 
@@ -114,6 +115,12 @@ def _settle(X: np.ndarray, centres: np.ndarray, space: Search, lane: int) -> int
     return label
 
 
+@inline
+def _settling_work(n_tiles: int, n_features: int) -> int:
+    """In multiply-adds of the tile: the scan, two tiles' distances, and mispredicted branches."""
+    return 48 * n_tiles + 64 * n_features + 2500
+
+
 @helper
 def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> None:
     """Find the nearest centre of the panel of rows that `space.rows` lists."""
@@ -124,13 +131,13 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
     coarse = book.coarse.pairs.size > 0 and space.debt[0] <= 0
     if coarse:
         unit = round_panel(panel, length, space.pairs)
-    ahead = prefetch_share(X, space.rows, n_tiles)
+    upcoming, share = space.rows[lanes(panel) :], prefetch_share(X, lanes(panel), n_tiles)
     tiles, leaders = (
         Ranking(full(panel, np.inf), full(panel, np.inf), full(panel, 0)),
         space.leaders,
     )
     for tile in range(n_tiles):
-        prefetch(X, space.rows, tile, ahead)
+        prefetch(X, upcoming, tile, share)
         j = tile * TILE_VECTORS
         if coarse:
             a, b, c, d = coarse_tile(book.coarse, book.norms, j, space.pairs, unit)
@@ -150,6 +157,7 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
     roundoff = (len(panel) + 8) * 2.0**-24
     distance = sqrt(maximum(second + norm, 0))
     error = _score_error(length, distance, book.radius, roundoff, coarse * book.coarse.roundoff)
+    error = fma(norm, len(panel) * 2.0**-52, error)  # and that of float64 differences themselves
     if with_bounds:
         # With the error of ‖x‖², and room for the rounding of these lines.
         margin = fma(norm, 2 * roundoff, error * 1.5)
@@ -164,8 +172,8 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
         lane, close = pop_lane(close)
         space.labels[lane], n_close = _settle(X, book.centres, space, lane), n_close + 1
     # Coarse scores are given a rest while their near-ties cost more than they save.
-    saving = 0.4 * book.doubled.size * lanes(panel)
-    loss = n_close * (48 * n_tiles + 64 * len(panel) + 2500) - saving
+    saving = _COARSE_SAVING * book.doubled.size * lanes(panel)
+    loss = n_close * _settling_work(n_tiles, len(panel)) - saving
     space.debt[0] = max(space.debt[0] + (loss if coarse else -saving / 16), -4 * saving)
 
 

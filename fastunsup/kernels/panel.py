@@ -93,17 +93,16 @@ def consecutive_rows(first: int, n_rows: int, rows: np.ndarray) -> None:
 
 
 @inline
-def prefetch_share(X: np.ndarray, rows: np.ndarray, n_steps: int) -> int:
-    """How many rows of the next panel to fetch in each step. Short rows need no help."""
-    return -(-rows.size // (2 * n_steps)) if 2 * X.strides[0] >= CACHE_LINE else 0
+def prefetch_share(X: np.ndarray, count: int, n_steps: int) -> int:
+    """How many of `count` rows to fetch in each step. Short rows need no help."""
+    return -(-count // n_steps) if 2 * X.strides[0] >= CACHE_LINE else 0
 
 
 @inline
-def prefetch(X: np.ndarray, rows: np.ndarray, step: int, share: int) -> None:
-    """Fetch one step's share of the next panel, so that memory works while the tile does."""
-    first = rows.size // 2 + step * share
-    for i in range(first, min(first + share, rows.size)):
-        prefetch_row(X, rows[np.uintp(i)])
+def prefetch(X: np.ndarray, upcoming: np.ndarray, step: int, share: int) -> None:
+    """Fetch one step's share of the upcoming rows, so that memory works while the tile does."""
+    for i in range(step * share, min((step + 1) * share, upcoming.size)):
+        prefetch_row(X, upcoming[np.uintp(i)])
 
 
 @inline
@@ -139,6 +138,25 @@ def pack(
                 X, rows, lane, max(min(f, n_features - _GROUP), 0), origin, scale, panel
             )
         lane += step
+
+
+@helper
+def pack_columns(
+    X: np.ndarray, depth: int, origin: np.ndarray, scale: float, panel: np.ndarray
+) -> None:
+    """The other way round, with features along the lanes: (X[:depth, :lanes] − origin)·scale.
+
+    Lanes past the last column are left as they are.
+    """
+    factor, count = origin.dtype.type(scale), min(lanes(panel), X.shape[1])
+    if count == lanes(panel) and X.strides[1] == X.itemsize:  # lets LLVM copy whole vectors
+        for i in range(depth):
+            for lane in range(lanes(panel)):
+                panel[i, lane] = (X[i, lane] - origin[lane]) * factor
+    else:
+        for i in range(depth):
+            for lane in range(count):
+                panel[i, lane] = (X[i, lane] - origin[lane]) * factor
 
 
 @inline

@@ -4,6 +4,7 @@ import numpy as np
 
 from .jit import inline, kernel, summation
 
+OPAQUE_FACTOR = 5  # in distances, full opacity counts as this many times its value
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
 
 
@@ -94,6 +95,8 @@ def dither(pixels: np.ndarray, palette: np.ndarray, top: float, codes: np.ndarra
                 continue
             for channel in range(n_channels):
                 color[channel] = min(max(pixels[y, x, channel] + here[x + 1, channel], 0), top)
+            if n_diffused < n_channels and color[n_diffused] == top:
+                color[n_diffused] *= OPAQUE_FACTOR
             codes[y, x] = entry = _nearest_entry(color, palette, distances)
             for channel in range(n_diffused):
                 error = (color[channel] - palette[channel, entry]) / 16

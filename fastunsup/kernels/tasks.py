@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba import prange, types
 from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
+from numba.core.imputils import RefType, impl_ret_borrowed, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 from .jit import ALLOCATOR_OPTIONS, kernel, shared
@@ -85,9 +85,20 @@ def _reference(_: Any, value: Any) -> Any:
     """A pointer to a copy on the stack: a parallel loop cannot capture nested tuples directly."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return cgutils.alloca_once_value(builder, args[0])
+        kind = context.get_value_type(signature.return_type)
+        return builder.bitcast(cgutils.alloca_once_value(builder, args[0]), kind)
 
     return types.CPointer(value)(value), emit
+
+
+@intrinsic
+def _dereference(_: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(pointer.dtype).as_pointer()
+        value = builder.load(builder.bitcast(args[0], kind))
+        return impl_ret_borrowed(context, builder, pointer.dtype, value)
+
+    return pointer.dtype(pointer), emit
 
 
 def _threads_usable() -> bool:
@@ -105,9 +116,9 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     worker = kernel(function)
 
     def spread(n_threads: int, args: tuple[Any, ...]) -> None:
-        shared = _reference(args)
+        arguments = _reference(args)
         for _ in prange(n_threads):
-            worker(*shared[0])
+            worker(*_dereference(arguments))
 
     spread.__qualname__ = f"{function.__module__}.{function.__name__}.spread"
     driver = kernel(spread, parallel=True)

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import inline
-from .memory import address, read
+from .memory import accumulate, address, read
 from .target import TARGET, TILE_VECTORS
 from .vector import INT32, Vector, VectorType, broadcast, call_llvm, full, shuffle
 
@@ -80,3 +80,12 @@ def multiply_add(
     if left.dtype != right.dtype or tile != types.UniTuple(vector, TILE_VECTORS):
         return None
     return tile(tile, left, types.intp, right, types.intp, types.intp), emit
+
+
+@inline
+def add_product(left: Any, panel: Any, depth: int, sums: Any, column: int) -> None:
+    """sums[:, column : column + lanes] += left[:, :depth] @ panel, for whole tiles of rows."""
+    for j in range(0, len(left), TILE_VECTORS):
+        tile = multiply_add(zero_tile(panel), left, j, panel, 0, depth)
+        for i in range(TILE_VECTORS):
+            accumulate(sums, (j + i, column), tile[i])

@@ -1,17 +1,23 @@
 """Charts, each returned as its axes. Without pyplot they need no screen or global state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from io import BytesIO
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 # Okabe and Ito's colours, which the colour-blind can tell apart.
 COLORS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000"
 _MARKERS = "os^DvPX"  # a count coprime to that of the colours, so that 56 pairs differ
+_LONGEST_LEGEND = 15
+
+
+def _style(i: int) -> dict[str, str]:
+    return {"color": COLORS[i % len(COLORS)], "marker": _MARKERS[i % len(_MARKERS)]}
 
 
 def palette(count: int) -> np.ndarray:
@@ -52,12 +58,60 @@ def elbow_curve(ks: np.ndarray, inertias: np.ndarray, knee: int | None, axes: An
     return axes
 
 
-def scatter(points: np.ndarray, groups: np.ndarray, x_label: str, y_label: str) -> Any:
-    """Points in the plane, with a colour and marker for each group."""
-    axes = _axes(x_label, y_label)
-    for i, group in enumerate(np.unique(groups)):
-        style = {"color": COLORS[i % len(COLORS)], "marker": _MARKERS[i % len(_MARKERS)]}
-        axes.scatter(*points[groups == group].T, s=20 if len(points) < 500 else 6, **style)
+def curves(
+    lines: Mapping[str, Sequence[tuple[int, float]]],
+    best: tuple[int, float],
+    x_label: str,
+    y_label: str,
+    axes: Any = None,
+) -> Any:
+    """Named lines over whole numbers, with the best point ringed."""
+    axes = _axes(x_label, y_label, axes)
+    for i, (name, points) in enumerate(lines.items()):
+        axes.plot(*zip(*points, strict=True), markersize=4, label=name, **_style(i))
+    axes.plot(*best, "o", markersize=12, markerfacecolor="none", color="black", label="chosen")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(frameon=False)
+    return axes
+
+
+def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: Any = None) -> Any:
+    """Points in 2 or 3 dimensions, with a colour and marker for each group."""
+    if len(names) == 2:
+        axes = _axes(names[0], names[1], axes)
+    else:
+        axes = axes or Figure(figsize=(6, 4.6), layout="constrained").add_subplot(projection="3d")
+        axes.set(xlabel=names[0], ylabel=names[1], zlabel=names[2])
+        axes.set_box_aspect(None, zoom=0.85)
+        axes.locator_params(nbins=4)
+    labels, numbers = np.unique(groups, return_inverse=True)
+    n_styles, size = min(len(labels), len(COLORS) * len(_MARKERS)), 20 if len(points) < 500 else 6
+    marks = [
+        axes.scatter(*points[numbers % n_styles == i].T, s=size, **_style(i))
+        for i in range(n_styles)
+    ]
+    if 1 < len(labels) <= _LONGEST_LEGEND:
+        texts = [str(label).replace("$", r"\$") for label in labels]  # not mathematics
+        beside = 1 if len(names) == 2 else 1.05, 0.5
+        axes.legend(
+            marks, texts, frameon=False, loc="center left", bbox_to_anchor=beside, fontsize=8
+        )
+    return axes
+
+
+def mosaic(images: np.ndarray, axes: Any = None, n_columns: int = 10) -> Any:
+    """Grey or RGB images with levels from 0 to 255, in rows with white gaps."""
+    count, height, width, *channels = images.shape
+    n_columns = min(n_columns, count)
+    n_rows, gap = -(-count // n_columns), max(width // 24, 1)
+    padding = (0, n_rows * n_columns - count), (0, gap), (0, gap), *[(0, 0)] * len(channels)
+    spaced = np.pad(images.clip(0, 255), padding, constant_values=255).round().astype(np.uint8)
+    sheet = spaced.reshape(n_rows, n_columns, height + gap, -1).swapaxes(1, 2)
+    sheet = sheet.reshape(n_rows * (height + gap), -1, *channels)
+    size = n_columns, min(n_rows * height / width + 0.1, 20)
+    axes = axes or Figure(figsize=size, layout="constrained").subplots()
+    axes.imshow(sheet[:-gap, :-gap], cmap="gray", vmin=0, vmax=255)
+    axes.set(xticks=[], yticks=[], frame_on=False, anchor="W")
     return axes
 
 
@@ -65,16 +119,11 @@ def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
     """Named rows of flattened grey images, with levels from 0 to 255."""
     n_columns = max(map(len, rows.values()))
     cell_height = min(8.8 / max(n_columns, 8) * shape[0] / shape[1], 2)
-    figure = Figure(figsize=(10, (cell_height + 0.05) * len(rows) + 0.05), layout="constrained")
-    figure.get_layout_engine().set(h_pad=0.02, hspace=0)  # type: ignore[union-attr, call-arg]
-    gap = max(shape[1] // 24, 1)
+    layout = ConstrainedLayoutEngine(h_pad=0.02, hspace=0)
+    figure = Figure(figsize=(10, (cell_height + 0.05) * len(rows) + 0.05), layout=layout)
     column = figure.subplots(len(rows), squeeze=False)[:, 0]
     for axes, (name, images) in zip(column, rows.items(), strict=True):
-        spaced = np.pad(images.reshape(-1, *shape), ((0, 0), (0, 0), (0, gap)), constant_values=255)
-        axes.imshow(
-            np.hstack(list(spaced)), cmap="gray", vmin=0, vmax=255, interpolation="antialiased"
-        )
-        axes.set(xticks=[], yticks=[], frame_on=False, anchor="W")
+        mosaic(images.reshape(-1, *shape), axes, n_columns)
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
     return column[0]
 

@@ -5,7 +5,6 @@ from scipy.stats import multivariate_normal
 
 from fastunsup.kernels.gaussian import em_pass, encode_gaussians, posterior
 from fastunsup.kernels.moments import moments
-from fastunsup.kernels.projection import project
 from tests.helpers import assert_close, frozen
 
 
@@ -13,7 +12,8 @@ def assert_moments(actual, X, shares, origins, dtype):
     offsets = X.astype(float)[:, None] - origins
     assert_close(actual.weight, shares.sum(axis=0), dtype, 2000)
     assert_close(actual.first, np.einsum("nk,nkd->kd", shares, offsets), dtype, 2000)
-    assert_close(actual.second, np.einsum("nk,nkd,nke->kde", shares, offsets, offsets), dtype, 2000)
+    pattern = "nk,nkd,nke->kde" if actual.second.ndim == 3 else "nk,nkd,nkd->kd"
+    assert_close(actual.second, np.einsum(pattern, shares, offsets, offsets), dtype, 2000)
 
 
 @pytest.fixture
@@ -32,15 +32,18 @@ def test_moments(problem, dtype, rng):
     assert_moments(together, X, np.ones((len(X), 1)), origins[:1], dtype)
 
 
-def test_densities_and_em_pass(problem, dtype, rng):
+@pytest.mark.parametrize("form", ["full", "tied", "diag"])
+def test_densities_and_em_pass(problem, form, dtype, rng):
     X, weights, means = problem
     n_components, n_features = means.shape
     noise = rng.normal(size=(n_components, n_features, n_features)) / (4 * n_features)
-    factors, priors = np.triu(noise) + np.eye(n_features), rng.dirichlet([5] * n_components)
+    matrices, priors = np.triu(noise) + np.eye(n_features), rng.dirichlet([5] * n_components)
+    factors = {"full": matrices, "tied": matrices[:1], "diag": matrices.diagonal(0, 1, 2)}[form]
+    matrices = factors[:, None] * np.eye(n_features) if form == "diag" else factors
     scores = np.log(priors) + np.column_stack(
         [
             multivariate_normal(mean, np.linalg.inv(factor @ factor.T)).logpdf(X)
-            for mean, factor in zip(means, factors, strict=True)
+            for mean, factor in zip(means, np.resize(matrices, noise.shape), strict=True)
         ]
     )
     densities = logsumexp(scores, axis=1)
@@ -51,12 +54,6 @@ def test_densities_and_em_pass(problem, dtype, rng):
     assert_close(found.log_densities, densities, dtype)
     assert_close(found.responsibilities, shares, dtype, 2000)
     np.testing.assert_array_equal(found.labels, scores.argmax(axis=1))
-    loss, summed = em_pass(X, weights, mixture)
+    loss, summed = em_pass(X, weights, mixture, form != "full")
     assert_close(loss, -weights @ densities, dtype)
     assert_moments(summed, X, shares * weights[:, None], means, dtype)
-
-
-def test_project(problem, dtype):
-    X, _, axes = problem
-    origin = axes[0] + 1
-    assert_close(project(X, origin, axes), (X.astype(float) - origin) @ axes.T, dtype)

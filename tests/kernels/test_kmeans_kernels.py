@@ -96,6 +96,12 @@ def test_assign_where_scores_cancel(kind, n_features, dtype, scores, rng):
         np.testing.assert_array_equal(labels, exact.argmin(axis=1))
 
 
+def test_very_far_rows_get_the_labels_of_float64_differences(scores, rng):
+    X, centres = frozen(rng.normal(size=(500, 32)) * 1e14), rng.normal(size=(64, 32))
+    in_order = np.square(X[:, None] - centres).cumsum(axis=2)[..., -1]
+    np.testing.assert_array_equal(assign(X, encode(centres, float)), in_order.argmin(axis=1))
+
+
 def test_tally_and_its_changes(problem, rng):
     X, weights, centres = problem
     before, after = rng.integers(len(centres), size=(2, len(X)), dtype=np.int32)

@@ -22,7 +22,7 @@ def test_pack_sample(shape, rng):
     np.testing.assert_array_equal(sample.rows, X.astype(np.float32))
     np.testing.assert_array_equal(np.hstack(sample.panels).T[:n_rows], sample.rows)
     assert_close(sample.norms[:n_rows], np.square(X).sum(axis=1), np.float32)
-    assert_close(sample.weights[:n_rows], weights / weights.mean(), np.float32)
+    assert_close(sample.weights[:n_rows], weights / np.sort(weights)[n_rows // 2], np.float32)
     assert not sample.weights[n_rows:].any()
 
 

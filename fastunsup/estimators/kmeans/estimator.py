@@ -26,7 +26,7 @@ from ..validation import (
     check_shape,
 )
 from .lloyd import Lloyd
-from .metric import directions, unit_length
+from .metric import directions, unit_centres
 from .sampling import random_rows
 from .seeding import Search, kmeans_plus_plus
 
@@ -135,9 +135,7 @@ class KMeans(Estimator):
             raise ValueError("Every row of X is zero, so none has a direction for metric='cosine'")
         spherical, best = self.metric == "cosine", None
         for start in (starts or self._starts)(rows):
-            run = Lloyd(
-                unit_length(start, start.dtype) if spherical else start, rows, tol, spherical
-            )
+            run = Lloyd(unit_centres(start) if spherical else start, rows, tol, spherical)
             losses = factor * np.array(iterate(run, rows, max_iter).losses) + offset
             for i, loss in enumerate(losses if self.verbose else []):
                 print(f"Iteration {i}, inertia {loss}")

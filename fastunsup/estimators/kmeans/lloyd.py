@@ -1,5 +1,6 @@
 """Lloyd's iterations."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,14 +49,15 @@ def _recount(block: Block, centres: np.ndarray) -> np.ndarray:
     return _tally(block, centres)
 
 
-def _worst_served(block: Block, centres: np.ndarray, count: int) -> np.ndarray:
+def _worst_served(block: Block, centres: np.ndarray, count: int, negligible: float) -> np.ndarray:
     """Up to `count` rows that lie farthest from their centres, each after its squared error."""
     errors = squared_errors(block.X, centres, block.state["labels"])
     if block.weights.size:
         errors[block.weights == 0] = 0
-    count = min(count, len(errors))
-    worst = np.argpartition(errors, -count)[-count:]
-    worst = worst[errors[worst] > 0]
+    worst = np.argpartition(errors, -min(count, len(errors)))[-count:]
+    if len(np.unique(errors[worst])) < len(worst):  # copies of one row could fill one cluster only
+        worst = np.union1d(worst, np.unique(errors, return_index=True)[1][-count:])
+    worst = worst[errors[worst] > negligible]
     return np.column_stack([errors[worst], block.X[worst]])
 
 
@@ -70,7 +72,7 @@ class Lloyd:
         self._peaks = np.zeros((len(centres), 2))
         self._drifts, self._shift = np.zeros(len(centres)), np.inf
         self._with_bounds = bounds_pay(*centres.shape)
-        self._inertia = self._small_shift = np.nan
+        self._inertia = np.nan
         rows.visit(_start, self._with_bounds)
 
     def summarise(self, rows: Rows) -> float:
@@ -86,12 +88,14 @@ class Lloyd:
             self.sums[:] = self._peaks[:] = 0
             change = rows.summarise(_recount, self.centres)
             self._inertia, self._any_empty, _ = add_sums(self.sums, change, self._peaks)
-        if np.isnan(self._small_shift):
-            self._small_shift = self._tol and self._tol * self._mean_variance()
         return self._inertia
 
+    @functools.cached_property
     def _mean_variance(self) -> float:
-        """The mean variance of the columns: the spread within clusters plus that between."""
+        """The mean variance of the columns: the spread within clusters plus that between.
+
+        It is first asked for after an update, when the centres lie among the rows.
+        """
         weights, offsets = self.sums[:, WEIGHT, None], self.sums[:, :SQUARES]
         total = weights.sum()
         away = self.centres - (weights * self.centres + offsets).sum(axis=0) / total
@@ -106,12 +110,18 @@ class Lloyd:
 
     def _refill_empty_clusters(self, rows: Rows) -> None:
         empty = np.flatnonzero(self.sums[:, COUNT] == 0)
-        found = rows.collect(_worst_served, self.centres, len(empty))
+        # Scaling to unit length leaves rows of one direction a rounding apart.
+        negligible = (4 * np.finfo(rows.float_type).eps) ** 2 if self._spherical else 0
+        found = rows.collect(_worst_served, self.centres, len(empty), negligible)
         if len(found):
             points = distinct(found[np.argsort(-found[:, 0], kind="stable"), 1:])[: len(empty)]
             self.centres[empty[: len(points)]] = points
             self._drifts[empty[: len(points)]] = self._shift = np.inf
 
     def has_converged(self, losses: Sequence[float]) -> bool:
+        if self._shift == 0:
+            return True
         # A cluster that has just emptied gets its turn to be refilled.
-        return self._shift == 0 or (self._shift <= self._small_shift and not self._any_empty)
+        return (
+            self._tol > 0 and not self._any_empty and self._shift <= self._tol * self._mean_variance
+        )

@@ -12,6 +12,13 @@ def unit_length(points: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.divide(points, lengths, out=unit, where=lengths > 0)
 
 
+def unit_centres(centres: np.ndarray) -> np.ndarray:
+    """A centre at zero has no direction, and any will do."""
+    unit = unit_length(centres, centres.dtype)
+    unit[~unit.any(axis=1), 0] = 1
+    return unit
+
+
 def _weights_and_blanks(block: Block) -> np.ndarray:
     weights = block.all_weights()
     blank = ~block.X.any(axis=1)

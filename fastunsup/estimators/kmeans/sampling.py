@@ -5,7 +5,7 @@ import numpy as np
 from ...kernels.clusters import squared_errors
 from ...kernels.codebook import Codebook, encode
 from ...kernels.nearest import assign
-from ...rows import Block, Rows
+from ...rows import Block, Rows, read_only
 
 
 def distinct(points: np.ndarray) -> np.ndarray:
@@ -17,7 +17,9 @@ def distinct(points: np.ndarray) -> np.ndarray:
 
 
 def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
-    """Distinct rows drawn by weight. They repeat only if there are too few."""
+    """Distinct rows drawn by weight. If a large draw holds too few they repeat, which leaves
+    Lloyd's iterations to place the rest.
+    """
     weights = rows.collect(lambda block: block.weights)
     chances = weights / weights.sum() if weights.size else None
     available = rows.n_rows if chances is None else np.count_nonzero(chances)
@@ -25,7 +27,7 @@ def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndar
     while True:
         indices = rng.choice(rows.n_rows, min(n_drawn, available), replace=False, p=chances)
         centres = distinct(rows.take(indices))
-        if len(centres) >= n_centres or n_drawn >= available:
+        if len(centres) >= n_centres or n_drawn >= min(available, 64 * n_centres):
             return np.resize(centres, (n_centres, rows.n_features))
         n_drawn *= 8
 
@@ -35,13 +37,15 @@ def _weigh_errors(block: Block, book: Codebook) -> float:
     return block.total(errors)
 
 
-def _draw_rows(block: Block, base: float, per_error: float, seed: int) -> tuple[np.ndarray, ...]:
-    """Keep each row with chance w·(base + per_error·error), and weigh it by the inverse."""
+def _draw_rows(
+    block: Block, per_row: float, per_weight: float, per_error: float, seed: int
+) -> tuple[np.ndarray, ...]:
+    """Keep each row by chance, and weigh it by the inverse of that chance."""
     chances = block.state.pop("errors")
     chances *= per_error
-    chances += base
+    chances += per_weight
     if block.weights.size:
-        chances *= block.weights
+        chances = chances * block.weights + per_row * (block.weights > 0)
     kept = np.flatnonzero(np.random.default_rng([seed, block.start]).random(len(chances)) < chances)
     return block.X[kept], block.all_weights()[kept] / np.minimum(chances[kept], 1)
 
@@ -58,15 +62,15 @@ def coreset(
     """About `size` rows with weights, or all rows of positive weight if they are not many more.
 
     Half are drawn evenly, and half by their error under a rough clustering, so that small and
-    far groups are not missed.
+    far groups are not missed. With weights, half as many again are drawn regardless of them, in
+    case a few rows hold nearly all the weight.
     """
     if rows.n_rows <= 1.5 * size:
         parts = list(rows.map(_weighty_rows))
     else:
         book = encode(random_rows(rows, min(n_centres, 64), rng), rows.stored_type)
         error = rows.summarise(_weigh_errors, book)
-        rates = size / 2 / rows.total_weight, size / 2 / (error or np.inf)
+        rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
         parts = list(rows.map(_draw_rows, *rates, rng.integers(1 << 62)))
     X, weights = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-    X.flags.writeable = False
-    return X, weights
+    return read_only(X), weights

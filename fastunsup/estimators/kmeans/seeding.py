@@ -6,16 +6,20 @@ from ...kernels.breathing import breathe
 from ...kernels.clusters import UNCOUNTED, move_to_means, tally
 from ...kernels.codebook import encode
 from ...kernels.nearest import assign
-from ...kernels.sample import Sample, pack_sample
+from ...kernels.sample import TYPICAL_SIZE, Sample, pack_sample
 from ...kernels.seeding import choose_seeds
 from ...rows import ArrayRows, Rows
 from .sampling import coreset
 
 
 def _pack(X: np.ndarray, weights: np.ndarray) -> Sample:
-    # A codebook's origin and scale suit float32, so one of a few spread rows lends them.
-    frame = encode(X[:: len(X) // 64 + 1].astype(float), X.dtype)
-    return pack_sample(X, weights, frame.origin, frame.scale)
+    """Centre and scale by medians, which no outlier can drag."""
+    some = X[:: len(X) // 64 + 1].astype(np.promote_types(X.dtype, np.float32))
+    origin = np.sort(some, axis=0)[len(some) // 2]
+    sizes = np.sort(abs(some - origin).max(axis=1))
+    sizes = sizes[sizes > 0]
+    spread = sizes[len(sizes) // 2] if len(sizes) else float(X.max()) - float(X.min())
+    return pack_sample(X, weights, origin, TYPICAL_SIZE / float(spread or 1))
 
 
 def kmeans_plus_plus(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The Gaussian mixture estimator."""
 
 import warnings
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,6 @@ from ...kernels.gaussian import encode_gaussians, posterior
 from ...rows import Rows
 from ..base import ConvergenceWarning, Estimator
 from ..blas import one_blas_thread
-from ..kmeans import KMeans
 from ..loop import iterate
 from ..validation import (
     Seed,
@@ -22,35 +22,48 @@ from ..validation import (
     check_rows,
     check_seed,
 )
-from .em import EM
+from .covariances import FORMS, Full, Singular
+from .em import EM, Parameters, Statistics
+from .starts import NAMED_STARTS, given_start, named_start
+from .units import Units, measure_units
 
 
 class GaussianMixture(Estimator):
-    """A mixture of Gaussians with full covariances, fitted by EM.
+    """A mixture of Gaussians, fitted by EM.
 
     Parameters
     ----------
     n_components : int
-    covariance_type : "full"
+    covariance_type : "full", "tied", "diag" or "spherical"
     tol : float
         Stop when the log-likelihood per row changes by less than this.
     reg_covar : float or None
         A number is added to each covariance's diagonal. With None, no component may be narrower
         in any direction than 1e-6 of the columns' variances.
     max_iter : int
-    init_params : "kmeans" or array (n_components, n_features)
-        Rows go to the nearest of k-means' centres or the given ones, and one M step follows.
+    n_init : int
+        Starts to try, keeping the likeliest.
+    init_params : "kmeans", "k-means++", "random_from_data", "random" or array (k, n_features)
+        Rows go to the nearest centre, and one M step follows. The first three find centres in
+        standardised columns. "random" deals the rows out at random.
+    weights_init, means_init, precisions_init : array or None
+        Take the place of what that M step gives. Given means are also its centres.
     random_state : int, Generator, RandomState or None
+    warm_start : bool
+        Start `fit` from the last fit's parameters.
+    verbose, verbose_interval : int
+        If `verbose` is positive, print each start's loss at every so many iterations.
 
     Attributes
     ----------
-    weights_ : array (n_components,)
-    means_ : array (n_components, n_features)
-    covariances_, precisions_, precisions_cholesky_ : array (n_components, n_features, n_features)
+    weights_ : array (k,)
+    means_ : array (k, n_features)
+    covariances_, precisions_, precisions_cholesky_ : array
+        (k, d, d), (d, d), (k, d) or (k,), by `covariance_type`.
     loss_history_ : array (n_iter_ + 1,)
-        The total negative log-likelihood after the first M step and after each iteration.
-    lower_bound_ : float
-        The log-likelihood per row before the last M step.
+        The total negative log-likelihood at the start and after each iteration.
+    lower_bounds_, lower_bound_ : list and float
+        The log-likelihood per row before each M step, and before the last.
     converged_ : bool
     n_iter_ : int
     """
@@ -63,73 +76,221 @@ class GaussianMixture(Estimator):
         tol: float = 1e-3,
         reg_covar: float | None = None,
         max_iter: int = 100,
+        n_init: int = 1,
         init_params: str | ArrayLike = "kmeans",
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
         random_state: Seed = None,
+        warm_start: bool = False,
+        verbose: int = 0,
+        verbose_interval: int = 10,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
         self.tol = tol
         self.reg_covar = reg_covar
         self.max_iter = max_iter
+        self.n_init = n_init
         self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
         self.random_state = random_state
+        self.warm_start = warm_start
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        rows = check_rows(X)
-        check_choice("covariance_type", self.covariance_type, ["full"])
-        max_iter = check_count("max_iter", self.max_iter, least=0)
-        tol = check_non_negative("tol", self.tol)
-        if self.reg_covar is not None:
-            check_non_negative("reg_covar", self.reg_covar)
-        with one_blas_thread():
-            run = EM(self._centres(rows), rows, tol, self.reg_covar)
-            losses, self.converged_ = iterate(run, rows, max_iter)
-            precisions = run.factors @ run.factors.transpose(0, 2, 1)
-        dtype = rows.float_type
-        self.weights_, self.means_ = run.weights.astype(dtype), run.means.astype(dtype)
-        self.covariances_, self.precisions_ = (
-            run.covariances.astype(dtype),
-            precisions.astype(dtype),
-        )
-        self.precisions_cholesky_ = run.factors.astype(dtype)
-        self.loss_history_, self.n_iter_ = np.array(losses), len(losses) - 1
-        self.lower_bound_ = -losses[max(self.n_iter_ - 1, 0)] / rows.total_weight
-        self.n_features_in_ = rows.n_features
-        if max_iter and tol and not self.converged_:
-            message = f"EM has not converged in max_iter={max_iter} iterations: raise it, or tol"
+    @property
+    def _form(self) -> Full:
+        check_choice("covariance_type", self.covariance_type, FORMS)
+        return FORMS[self.covariance_type]
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        self._fit_rows(check_rows(X, sample_weight))
+        if self.max_iter and self.tol and not self.converged_:
+            message = (
+                f"EM has not converged in max_iter={self.max_iter} iterations: raise it or tol"
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
 
-    def _centres(self, rows: Rows) -> np.ndarray:
-        n_components = check_group_count("n_components", self.n_components, rows.n_rows)
-        if not isinstance(self.init_params, str):
-            return check_array(self.init_params, "init_params", (n_components, rows.n_features))
-        check_choice("init_params", self.init_params, ["kmeans"])
-        clusters = KMeans(n_components, random_state=check_seed(self.random_state))._fit_rows(rows)
-        return clusters.cluster_centers_.astype(float)
+    def _fit_rows(self, rows: Rows) -> Self:
+        check_choice("warm_start", self.warm_start, [False, True])
+        with one_blas_thread():
+            units = measure_units(rows)
+            run = self._new_run(rows, units)
+            if self.warm_start and hasattr(self, "means_"):
+                starts: Iterable[Parameters] = [self._fitted_parameters(self._check_columns(rows))]
+            else:
+                rng, n_init = check_seed(self.random_state), check_count("n_init", self.n_init)
+                starts = (self._start(run, rows, units, i == 0, rng) for i in range(n_init))
+            self._keep_best(run, rows, starts, rows.float_type)
+        self._units = units
+        return self
 
-    def _posterior(self, X: ArrayLike, part: str) -> np.ndarray:
-        rows = self._new_rows(X)
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Learn from one more batch. The loss and convergence then describe that batch.
+
+        EM runs on the batch while earlier rows count through their summed moments. The first
+        batch is an ordinary fit.
+        """
+        if not hasattr(self, "_statistics"):
+            return self.fit(X, sample_weight=sample_weight)
+        rows = self._new_rows(X, sample_weight)
+        work_type = np.promote_types(self._units.work_type, rows.float_type)
+        with one_blas_thread():
+            run = self._new_run(rows, self._units._replace(work_type=work_type), self._statistics)
+            self._keep_best(run, rows, [self._fitted_parameters(rows)], self.means_.dtype)
+        return self
+
+    def _new_run(self, rows: Rows, units: Units, earlier: Statistics | None = None) -> EM:
+        if self.reg_covar is not None:
+            check_non_negative("reg_covar", self.reg_covar)
+        tol = check_non_negative("tol", self.tol)
+        return EM(rows, self._form, units, self.reg_covar, tol, earlier)
+
+    def _keep_best(
+        self, run: EM, rows: Rows, starts: Iterable[Parameters], dtype: np.dtype
+    ) -> None:
+        max_iter, best = check_count("max_iter", self.max_iter, least=0), None
+        interval = check_count("verbose_interval", self.verbose_interval)
+        verbose = check_non_negative("verbose", self.verbose)
+        for run.parameters in starts:
+            outcome = iterate(run, rows, max_iter)
+            for i in range(0, len(outcome.losses) if verbose else 0, interval):
+                print(f"Iteration {i}, negative log-likelihood {outcome.losses[i]}")
+            if best is None or outcome.losses[-1] < best[0].losses[-1]:
+                best = outcome, run.parameters, run.statistics
+        assert best is not None
+        (losses, self.converged_), (weights, means, covariances, factors), self._statistics = best
+        self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
+        self.covariances_ = run.form.public(covariances).astype(dtype)
+        self.precisions_ = run.form.public(run.form.precisions(factors)).astype(dtype)
+        self.precisions_cholesky_ = run.form.public(factors).astype(dtype)
+        self.loss_history_, self.n_iter_ = np.array(losses), len(losses) - 1
+        self.lower_bounds_ = [-loss / rows.total_weight for loss in losses[:-1]]
+        self.lower_bound_ = -losses[max(self.n_iter_ - 1, 0)] / rows.total_weight
+        self.n_features_in_, self._fitted_type = rows.n_features, self.covariance_type
+
+    def _fitted_parameters(self, rows: Rows) -> Parameters:
+        if (self.n_components, self.covariance_type) != (len(self.means_), self._fitted_type):
+            raise ValueError("n_components and covariance_type cannot change while a fit goes on")
+        matrices = self.covariances_, self.precisions_cholesky_
+        stacked = (self._form.stacked(matrix, rows.n_features) for matrix in matrices)
+        return Parameters(
+            *(np.array(part, float) for part in (self.weights_, self.means_, *stacked))
+        )
+
+    def _given_parameters(self, k: int, n_features: int) -> dict[str, np.ndarray]:
+        given, form = {}, self._form
+        if self.weights_init is not None:
+            given["weights"] = weights = check_array(self.weights_init, "weights_init", (k,))
+            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
+                raise ValueError("weights_init must be non-negative and sum to 1")
+        if self.means_init is not None:
+            given["means"] = check_array(self.means_init, "means_init", (k, n_features))
+        if self.precisions_init is not None:
+            matrices = check_array(
+                self.precisions_init, "precisions_init", form.shape(k, n_features)
+            )
+            try:
+                given["covariances"] = form.invert(form.stacked(matrices, n_features))
+                given["factors"] = form.factors(given["covariances"])
+            except Singular as component:
+                raise ValueError(
+                    f"precisions_init is not symmetric positive definite for component {component}"
+                ) from None
+        return given
+
+    def _start(
+        self, run: EM, rows: Rows, units: Units, is_first: bool, rng: np.random.Generator
+    ) -> Parameters:
+        k = check_group_count("n_components", self.n_components, rows.n_rows)
+        given, method = self._given_parameters(k, rows.n_features), self.init_params
+        if isinstance(method, str):
+            check_choice("init_params", method, NAMED_STARTS)
+        if len(given) == len(Parameters._fields):
+            return Parameters(**given)
+        if not isinstance(method, str):
+            centres, label = given_start(
+                rows, check_array(method, "init_params", (k, rows.n_features))
+            )
+        elif "means" in given:
+            centres, label = given_start(rows, given["means"])
+        else:
+            # k-means' search mostly ends in the same place, so later starts do without it.
+            centres, label = named_start(method, rows, k, units, is_first, rng)
+        run.start_from_labels(rows, label, centres)
+        return run.parameters._replace(**given)
+
+    def _factors(self) -> np.ndarray:
+        return self._form.stacked(self.precisions_cholesky_, self.n_features_in_)
+
+    def _posterior(self, rows: Rows, part: str) -> np.ndarray:
         dtype = np.promote_types(rows.float_type, self.means_.dtype)
-        mixture = encode_gaussians(self.weights_, self.means_, self.precisions_cholesky_, dtype)
+        mixture = encode_gaussians(self.weights_, self.means_, self._factors(), dtype)
         everything = part == "responsibilities"
         return rows.collect(lambda block: getattr(posterior(block.X, mixture, everything), part))
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log-density at each row."""
-        return self._posterior(X, "log_densities")
-
-    def score(self, X: ArrayLike, y: object = None) -> float:
-        """The mean log-density of the rows."""
-        return float(self.score_samples(X).mean(dtype=float))
+        return self._posterior(self._new_rows(X), "log_densities")
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Each component's probability for each row: (n_samples, n_components)."""
-        return self._posterior(X, "responsibilities")
+        return self._posterior(self._new_rows(X), "responsibilities")
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable component of each row."""
-        return self._posterior(X, "labels")
+        return self._posterior(self._new_rows(X), "labels")
 
-    def fit_predict(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        return self.fit(X).predict(X)
+    def fit_predict(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
+        """The total, and the rows' total weight."""
+        rows = self._new_rows(X, sample_weight)
+        densities, weights = (
+            self._posterior(rows, "log_densities"),
+            rows.collect(lambda b: b.weights),
+        )
+        return float(
+            (densities * weights if weights.size else densities).sum(dtype=float)
+        ), rows.total_weight
+
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """The mean log-density of the rows."""
+        total, weight = self._log_likelihood(X, sample_weight)
+        return total / weight
+
+    def _n_parameters(self) -> int:
+        k, n_features = self.means_.shape
+        return k - 1 + k * n_features + self._form.n_parameters(k, n_features)
+
+    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion: lower is better. Weights count as repeats."""
+        total, weight = self._log_likelihood(X, sample_weight)
+        return -2 * total + self._n_parameters() * float(np.log(weight))
+
+    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion: lower is better."""
+        return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
+
+    def sample(self, n_samples: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """Random rows from the mixture, grouped by component, and their components."""
+        self._check_fitted()
+        rng, weights = check_seed(self.random_state), self.weights_.astype(float)
+        counts = rng.multinomial(check_count("n_samples", n_samples), weights / weights.sum())
+        labels = np.arange(len(counts)).repeat(counts)
+        X, factors = rng.standard_normal((n_samples, self.n_features_in_)), self._factors()
+        with one_blas_thread():
+            for j, part in enumerate(np.split(X, counts.cumsum()[:-1])):
+                part[:] = self.means_[j] + self._form.colour(part, factors, j)
+        return X.astype(self.means_.dtype, copy=False), labels

@@ -1,16 +1,39 @@
 """The principal component analysis estimator."""
 
-import numbers
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.projection import project
+from ...kernels.projection import project, residuals
+from ...kernels.survey import survey
+from ...rows import ArrayRows, Rows, merge, read_only
 from ..base import Estimator, combine
 from ..blas import one_blas_thread
-from ..validation import check_choice, check_count, check_rows
-from .spectrum import find_spectrum
+from ..validation import (
+    Seed,
+    check_choice,
+    check_count,
+    check_non_negative,
+    check_rows,
+    check_seed,
+    check_shape,
+    check_weights,
+)
+from .batches import Summary, Tally, extend, stand_in, tally
+from .rank import rank_rule
+from .spectrum import NotRepresentable, Request, Spectrum, find_spectrum
+
+_SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
+_MOST_KEPT_FEATURES = 1024  # beyond this, `fit` does not keep the scatter for `partial_fit`
+
+
+def _with_signs(axes: np.ndarray) -> np.ndarray:
+    """Each row's largest entry is made positive, and of those that tie to rounding the first."""
+    sizes = abs(axes)
+    leading = (sizes > (1 - 1e-5) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    return axes * np.sign(axes[np.arange(len(axes)), leading])[:, None]
 
 
 class PCA(Estimator):
@@ -18,10 +41,16 @@ class PCA(Estimator):
 
     Parameters
     ----------
-    n_components : int, float or None
-        How many to keep, or between 0 and 1 the share of variance to keep. None keeps all.
+    n_components : int, float, "mle" or None
+        How many to keep, or between 0 and 1 the share of variance to keep. "mle" chooses by
+        Minka's rule, and None keeps all.
+    whiten : bool
+        Scale the coordinates to unit variance. Those beyond the numerical rank are zero.
     standardize : bool
         Divide each column by its standard deviation (ddof=1) first.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        scikit-learn's hints. X is never changed and the route is chosen by its shape, always to
+        full accuracy, so all their values give the same result.
 
     Attributes
     ----------
@@ -35,63 +64,204 @@ class PCA(Estimator):
     n_components_, n_samples_ : int
     """
 
-    def __init__(self, n_components: float | None = None, *, standardize: bool = False) -> None:
+    def __init__(
+        self,
+        n_components: float | str | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        copy: bool = True,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Seed = None,
+    ) -> None:
         self.n_components = n_components
+        self.whiten = whiten
         self.standardize = standardize
+        self.copy = copy
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        rows = check_rows(X)
-        if rows.n_rows < 2:
-            raise ValueError("PCA needs at least 2 rows to have a variance, but n_samples=1")
-        check_choice("standardize", self.standardize, [False, True])
-        self._n_wanted(np.ones(min(rows.n_rows, rows.n_features)))  # fail before the work
+    def _request(self, seen: Tally, n_features: int) -> Request:
+        for name in "whiten", "standardize", "copy":
+            check_choice(name, getattr(self, name), [False, True])
+        check_choice("svd_solver", self.svd_solver, _SOLVERS)
+        normalizers = "auto", "QR", "LU", "none"
+        check_choice("power_iteration_normalizer", self.power_iteration_normalizer, normalizers)
+        check_non_negative("tol", self.tol)
+        check_count("n_oversamples", self.n_oversamples)
+        if self.iterated_power != "auto":
+            check_count("iterated_power", self.iterated_power, least=0)
+        if self.random_state is not None:
+            check_seed(self.random_state)
+        if seen.n_rows < 2 or not seen.divisor > 0:
+            raise ValueError("PCA needs 2 rows of positive weight for a variance, not n_samples=1")
+        n_samples = seen.weight / (seen.weight - seen.divisor)
+        rule = rank_rule(self.n_components, n_samples, seen.n_rows, n_features)
+        return Request(rule, self.standardize, seen.divisor)
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        matrix = check_shape(X)
+        rows = ArrayRows(matrix, check_weights(sample_weight, len(matrix)))
+        seen = rows.summarise(tally)
+        request = self._request(seen, rows.n_features)
         with one_blas_thread():
-            mean, scale, variances, axes = find_spectrum(rows, self.standardize, self._n_wanted)
-            count = self._n_wanted(variances)
-            components = axes(count)
-        # Entries that tie in size to within rounding must not decide the sign by chance.
-        sizes = abs(components)
-        leading = (sizes > (1 - 1e-5) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-        components = components * np.sign(components[np.arange(count), leading])[:, None]
+            try:
+                # Bad values show in the sums, which saves a pass over X when there are none.
+                with np.errstate(all="ignore"):
+                    spectrum = find_spectrum(rows, request, checked=False)
+            except NotRepresentable:
+                rows = check_rows(matrix, sample_weight)
+                spectrum = find_spectrum(rows, request)
+        root = spectrum.root if rows.n_features <= _MOST_KEPT_FEATURES else None
+        return self._store(spectrum, seen, root, rows.float_type)
 
-        dtype, variances = rows.float_type, np.maximum(variances, 0)
-        self.components_ = np.ascontiguousarray(components, dtype)
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add a batch. The result is that of `fit` on all the rows so far."""
+        if not hasattr(self, "_seen"):
+            rows: Rows = check_rows(X, sample_weight)
+            seen, dtype = rows.summarise(tally), rows.float_type
+        else:
+            rows, dtype = self._new_rows(X, sample_weight), self.mean_.dtype
+            if self._root is None:
+                raise ValueError(
+                    "fit keeps no summary of data this wide: give the first rows to partial_fit too"
+                )
+            seen = merge(self._seen, rows.summarise(tally))
+        request = self._request(seen, rows.n_features)
+        with one_blas_thread():
+            root = getattr(self, "_root", None)
+            earlier = Summary(self._seen.weight, self._mean, root()) if root else None
+            summary = extend(earlier, rows)
+            spectrum = find_spectrum(stand_in(summary), request)._replace(mean=summary.mean)
+        return self._store(spectrum, seen, summary.root.copy, dtype)
+
+    def _store(
+        self,
+        spectrum: Spectrum,
+        seen: Tally,
+        root: Callable[[], np.ndarray] | None,
+        dtype: np.dtype,
+    ) -> Self:
+        mean, scale, values, total, axes, _ = spectrum
+        (count, n_features), values = axes.shape, np.maximum(values, 0)
+        n_left = min(seen.n_rows, n_features) - count
+        # Where all the small values are known, their sum is more exact than a difference.
+        left = (
+            values[count:].sum() if len(values) >= count + n_left else total - values[:count].sum()
+        )
+        self.components_ = np.ascontiguousarray(_with_signs(axes), dtype)
         self.mean_, self.scale_ = mean.astype(dtype), scale.astype(dtype)
-        self.explained_variance_ = variances[:count].astype(dtype)
-        self.explained_variance_ratio_ = (variances[:count] / (variances.sum() or 1)).astype(dtype)
-        self.singular_values_ = np.sqrt(variances[:count] * (rows.n_rows - 1)).astype(dtype)
-        self.noise_variance_ = float(variances[count:].mean()) if count < len(variances) else 0.0
-        self.n_components_, self.n_samples_ = count, rows.n_rows
-        self.n_features_in_ = rows.n_features
+        self.explained_variance_ = (values[:count] / seen.divisor).astype(dtype)
+        self.explained_variance_ratio_ = (values[:count] / (total or 1)).astype(dtype)
+        self.singular_values_ = np.sqrt(values[:count]).astype(dtype)
+        self.noise_variance_ = float(max(left, 0) / seen.divisor / n_left) if n_left else 0.0
+        self.n_components_, self.n_samples_, self.n_features_in_ = count, seen.n_rows, n_features
+        self._seen, self._mean, self._root = seen, mean, root
         return self
 
-    def _n_wanted(self, variances: np.ndarray) -> int:
-        wanted = self.n_components
-        if wanted is None:
-            return len(variances)
-        if isinstance(wanted, numbers.Real) and 0 < wanted < 1:
-            kept = np.maximum(variances, 0).cumsum()
-            return 1 + int(kept[:-1].searchsorted(wanted * kept[-1]))
-        count = check_count("n_components", wanted)
-        if count > len(variances):
-            raise ValueError(
-                f"n_components={count} is more than min(n_samples, n_features)={len(variances)}"
-            )
-        return count
+    def _resolution(self) -> float:
+        """The deviation that rounding alone gives a coordinate."""
+        spread = 4 * np.sqrt(self.n_features_in_ * float(self.explained_variance_[0]))
+        offset = (
+            np.abs(self.components_ * (self.mean_ / self.scale_)).sum(axis=1, dtype=float).max()
+        )
+        facts = np.finfo(self.mean_.dtype)
+        return max(float(facts.eps) * (spread + offset), float(facts.tiny) ** 0.4)
+
+    def _deviations(self) -> np.ndarray:
+        """What whitening divides by: zero beyond the numerical rank."""
+        deviations = np.sqrt(self.explained_variance_)
+        return np.where(deviations > self._resolution(), deviations, 0)
+
+    def _origin(self, rows: Rows) -> np.ndarray:
+        return self.mean_.astype(np.promote_types(rows.float_type, self.mean_.dtype))
+
+    def _coordinates(self, rows: Rows) -> np.ndarray:
+        axes = self.components_ / self.scale_ if self.standardize else self.components_
+        if self.whiten:
+            deviations = self._deviations()
+            axes = axes / np.where(deviations > 0, deviations, np.inf)[:, None]
+        origin = self._origin(rows)
+        return rows.collect(lambda block: project(block.X, origin, axes))
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The rows' coordinates along the components."""
-        rows = self._new_rows(X)
-        origin = self.mean_.astype(np.promote_types(rows.float_type, self.mean_.dtype))
-        axes = self.components_ / self.scale_
-        return rows.collect(lambda block: project(block.X, origin, axes))
+        coordinates = self._coordinates(self._check_columns(ArrayRows(check_shape(X))))
+        low, high, has_nan = survey(read_only(coordinates))
+        # Bad values in X show here, so only then is X itself looked through.
+        return (
+            self._coordinates(self._new_rows(X)) if has_nan or high - low == np.inf else coordinates
+        )
 
-    def fit_transform(self, X: ArrayLike, y: object = None) -> np.ndarray:
-        return self.fit(X).transform(X)
+    def fit_transform(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> np.ndarray:
+        return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def inverse_transform(self, X: ArrayLike) -> np.ndarray:
         """The rows, in their original units, that have these coordinates."""
         self._check_fitted()
-        rebuilt = combine(X, self.components_ * self.scale_)
+        basis = self.components_ * self.scale_
+        rebuilt = combine(X, basis * self._deviations()[:, None] if self.whiten else basis)
         rebuilt += self.mean_
         return rebuilt
+
+    def _residuals(self, rows: Rows, emphases: np.ndarray, penalties: np.ndarray) -> np.ndarray:
+        origin, components = self._origin(rows), self.components_
+        factors = components / self.scale_, components * self.scale_, emphases, penalties
+        return rows.collect(lambda block: residuals(block.X, origin, *factors))
+
+    def reconstruction_error(self, X: ArrayLike) -> np.ndarray:
+        """‖x − its projection‖² for each row, in the original units."""
+        rows = self._new_rows(X)
+        return self._residuals(rows, np.ones(rows.n_features), np.empty(0))
+
+    def _model_variances(self) -> tuple[np.ndarray, float]:
+        """Along the components and elsewhere, raised to the resolution so that scores exist."""
+        self._check_fitted()
+        noise = max(self.noise_variance_, self._resolution() ** 2)
+        return np.maximum(self.explained_variance_, noise, dtype=float), noise
+
+    def _model_matrix(self, power: int) -> np.ndarray:
+        variances, noise = self._model_variances()
+        axes, scale = self.components_.astype(float), self.scale_.astype(float) ** power
+        elsewhere = noise**power if self.n_components_ < self.n_features_in_ else 0
+        with one_blas_thread():
+            matrix = axes.T * (variances**power - elsewhere) @ axes
+        matrix.flat[:: len(matrix) + 1] += elsewhere
+        return (matrix * np.outer(scale, scale)).astype(self.mean_.dtype)
+
+    def get_covariance(self) -> np.ndarray:
+        """The covariance of X under probabilistic PCA (Tipping and Bishop 1999)."""
+        return self._model_matrix(1)
+
+    def get_precision(self) -> np.ndarray:
+        """The inverse of `get_covariance()`."""
+        return self._model_matrix(-1)
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """The log-density at each row, under probabilistic PCA."""
+        rows, (variances, noise) = self._new_rows(X), self._model_variances()
+        n_left, scale = rows.n_features - self.n_components_, self.scale_.astype(float)
+        distances = self._residuals(rows, (n_left > 0) / (scale * noise**0.5), variances**-0.5)
+        log_determinant = np.log(variances).sum() + n_left * np.log(noise) + 2 * np.log(scale).sum()
+        return -0.5 * (distances + float(log_determinant + rows.n_features * np.log(2 * np.pi)))
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The mean log-density of the rows."""
+        return float(self.score_samples(X).mean(dtype=float))
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Names for the columns of `transform`. They do not depend on the input's."""
+        self._check_fitted()
+        return np.array([f"pca{j}" for j in range(self.n_components_)], object)

@@ -1,89 +1,194 @@
-"""The principal axes of centred rows, by the cheapest route that is accurate for them."""
+"""The principal axes of weighted, centred rows, by the cheapest route that is accurate for them."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.moments import Moments, moments
-from ...rows import Block, Rows
+from ...kernels.gram import gram
+from ...kernels.projection import combine_rows, project
+from ...rows import Block, MappedRows, Rows, read_only
+from ..columns import Scatter, scatter
+from .krylov import Eigenpairs, block_lanczos, expected_basis
 
-_ONE_GROUP = np.empty(0, np.int32)
-# A squared matrix errs by about eps·λ₁, so eigenvalues below these shares of λ₁ lose accuracy.
-_TRUSTED_SHARE = {np.dtype(np.float32): 1e-3, np.dtype(float): 1e-9}
+FLOAT64 = np.dtype(float)
+_TOLERANCE = {np.dtype(np.float32): 1e-4, FLOAT64: 1e-6}
+# A summed product errs by some roundings of its largest diagonal entry, and LAPACK by some of
+# the largest eigenvalue. Below these shares of the two, an eigenvalue may miss its tolerance.
+_TRUSTED_SHARE = {np.dtype(np.float32): 1e-2, FLOAT64: 1e-8}
+_TRUSTED_RATIO = 1e-9
+_ALWAYS_TALL = 128  # features
+
+
+class Request(NamedTuple):
+    # From the leading eigenvalues and the sum of all: how many are needed. If those given are too
+    # few to tell, a guess that is more.
+    n_wanted: Callable[[np.ndarray, float], int]
+    standardize: bool
+    divisor: float  # from scatter to variance
 
 
 class Spectrum(NamedTuple):
     mean: np.ndarray
     scale: np.ndarray  # what each column is divided by
-    variances: np.ndarray  # all min(n, d) of them, falling
-    axes: Callable[[int], np.ndarray]  # the first so many, as rows
+    values: np.ndarray  # the leading eigenvalues of the scaled scatter, at least those wanted
+    total: float  # the sum of all
+    axes: np.ndarray  # those wanted, as rows
+    root: Callable[[], np.ndarray] | None = None  # gives R, where RᵀR is the unscaled scatter
 
 
-def _scale_from(variances: np.ndarray, standardize: bool) -> np.ndarray:
-    return np.sqrt(np.where(standardize & (variances > 0), variances, 1))
+class NotRepresentable(ArithmeticError):
+    """The sums are not finite or may have underflowed, so the rows need a closer look."""
 
 
-def _moments(block: Block, origin: np.ndarray) -> Moments:
-    return moments(block.X, block.weights, origin, _ONE_GROUP)
+def _check_range(squares: np.ndarray, dtype: np.dtype) -> None:
+    facts = np.finfo(dtype)
+    if not (squares < facts.max**0.9).all() or not squares.max() > facts.tiny**0.6:
+        raise NotRepresentable
 
 
-def _sample_mean(rows: Rows) -> np.ndarray:
-    """Near enough to the mean for one pass to be stable, and exact in a constant column."""
-    sample = rows.take(np.arange(0, rows.n_rows, max(rows.n_rows // 128, 1)))
-    return sample[0] + (sample - sample[0]).mean(axis=0)
+def _scale_from(columns: Scatter, request: Request, weight: float) -> np.ndarray:
+    squares = columns.products.diagonal() if columns.products.ndim == 2 else columns.products
+    varying = squares > weight * (4 * np.finfo(float).eps * columns.mean) ** 2
+    return np.sqrt(np.where(request.standardize & varying, squares / request.divisor, 1))
 
 
-def _by_covariance(rows: Rows, standardize: bool, dtype: np.dtype) -> Spectrum:
-    origin = _sample_mean(rows).astype(dtype)
-    (count,), (first,), (second,) = rows.summarise(_moments, origin[None])
-    covariance = (second - np.outer(first, first / count)) / (count - 1)
-    scale = _scale_from(covariance.diagonal(), standardize)
-    values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    return Spectrum(
-        origin + first / count, scale, values[::-1], lambda k: vectors[:, ::-1][:, :k].T
+def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpairs:
+    from scipy.linalg import eigh
+
+    size, total = len(matrix), matrix.trace()
+    if expected_basis(request.n_wanted(np.empty(0), total)) < 0.55 * size:
+        fixed, origin = read_only(matrix), np.zeros(size)
+        found = block_lanczos(
+            lambda block: project(fixed, origin, block).T,
+            size,
+            lambda values: request.n_wanted(values, total),
+            _TOLERANCE[dtype],
+            int(0.6 * size),
+        )
+        if found:
+            return found
+    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    return values[::-1], vectors[:, ::-1].T
+
+
+def _trusted(values: np.ndarray, count: int, largest_sum: float, dtype: np.dtype) -> bool:
+    return values[count - 1] > max(_TRUSTED_SHARE[dtype] * largest_sum, _TRUSTED_RATIO * values[0])
+
+
+def _root_of(products: np.ndarray) -> np.ndarray:
+    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
+    values, vectors = np.linalg.eigh(products / np.outer(sizes, sizes))
+    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * sizes
+
+
+def _from_root(mean: np.ndarray, scale: np.ndarray, root: np.ndarray, request: Request) -> Spectrum:
+    _, singular, axes = np.linalg.svd(root / scale, full_matrices=False)
+    values, total = singular**2, float(singular @ singular)
+    return Spectrum(mean, scale, values, total, axes[: request.n_wanted(values, total)])
+
+
+def refined_root(rows: Rows, columns: Scatter) -> np.ndarray:
+    """R with RᵀR = the scatter, as exact as by QR.
+
+    A second pass sums the rows in the first one's axes, where small directions stand alone and
+    are not rounded away beside large ones.
+    """
+    sizes = np.sqrt(np.where(columns.summed > 0, columns.summed, 1))
+    axes = np.linalg.eigh(columns.products / np.outer(sizes, sizes))[1].T
+    turned = MappedRows(rows, lambda X: project(X, columns.mean, axes / sizes))
+    return _root_of(scatter(turned, FLOAT64).products) @ axes * sizes
+
+
+def _by_covariance(rows: Rows, request: Request, checked: bool) -> Spectrum:
+    for dtype in dict.fromkeys([rows.float_type, FLOAT64]):
+        columns = scatter(rows, dtype)
+        if not checked:
+            _check_range(columns.summed, dtype)
+        scale = _scale_from(columns, request, rows.total_weight)
+        if request.standardize and (scale < 1e-12).any() and dtype != FLOAT64:
+            continue  # such a column's squares underflow in float32
+        matrix = (
+            columns.products / np.outer(scale, scale) if request.standardize else columns.products
+        )
+        values, axes = _leading(matrix, request, rows.float_type)
+        count = request.n_wanted(values, total := float(matrix.trace()))
+        if _trusted(values, count, (columns.summed / scale**2).max(), dtype):
+            root = functools.partial(_root_of, columns.products)
+            return Spectrum(columns.mean, scale, values, total, axes[:count], root)
+    exact = refined_root(rows, columns)
+    return _from_root(columns.mean, scale, exact, request)._replace(
+        root=functools.partial(np.array, exact)
     )
 
 
-def _centred(rows: Rows, standardize: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    origin = _sample_mean(rows)
-    centred = rows.collect(lambda block: block.X - origin)
-    shift = centred.mean(axis=0)
-    centred -= shift
-    scale = _scale_from(np.einsum("ij,ij->j", centred, centred) / (len(centred) - 1), standardize)
-    centred /= scale
-    return origin + shift, scale, centred
+def _weighted_sum(block: Block, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """axes @ ZᵀWZ for the block's centred rows Z."""
+    coordinates = project(block.X, origin, axes)
+    return combine_rows(block.X, origin, coordinates.T * block.all_weights())
 
 
-def _by_gram(rows: Rows, standardize: bool) -> Spectrum:
-    mean, scale, centred = _centred(rows, standardize)
-    values, vectors = np.linalg.eigh(centred @ centred.T)
+def _by_products(
+    rows: Rows, columns: Scatter, scale: np.ndarray, request: Request
+) -> Spectrum | None:
+    """Krylov on the rows themselves, where even the smaller square matrix would cost more."""
+    total = float((columns.products / scale**2).sum())
+    found = block_lanczos(
+        lambda block: rows.summarise(_weighted_sum, columns.mean, block / scale) / scale,
+        rows.n_features,
+        lambda values: request.n_wanted(values, total),
+        _TOLERANCE[rows.float_type],
+        min(rows.n_rows, rows.n_features) // 4,
+    )
+    if not found or not _trusted(found[0], len(found[0]), 0, FLOAT64):
+        return None
+    return Spectrum(columns.mean, scale, found[0], total, found[1])
 
-    def axes(count: int) -> np.ndarray:
-        unscaled = vectors[:, ::-1][:, :count].T @ centred
-        return unscaled / np.linalg.norm(unscaled, axis=1, keepdims=True)
 
-    return Spectrum(mean, scale, values[::-1] / (len(centred) - 1), axes)
-
-
-def _by_svd(rows: Rows, standardize: bool) -> Spectrum:
-    mean, scale, centred = _centred(rows, standardize)
-    reduced = np.linalg.qr(centred, mode="r") if rows.n_rows > rows.n_features else centred
-    _, values, vectors = np.linalg.svd(reduced, full_matrices=False)
-    return Spectrum(mean, scale, values**2 / (len(centred) - 1), lambda count: vectors[:count])
+def _completed(axes: np.ndarray) -> np.ndarray:
+    """With one more orthonormal row: n centred rows span only n − 1 directions."""
+    extra = np.zeros(axes.shape[1])
+    extra[np.einsum("ij,ij->j", axes, axes).argmin()] = 1
+    for _ in range(2):
+        extra -= (axes @ extra) @ axes
+    return np.vstack([axes, extra / np.linalg.norm(extra)])
 
 
-def find_spectrum(rows: Rows, standardize: bool, n_wanted: Callable[[np.ndarray], int]) -> Spectrum:
-    """`n_wanted` says, given the variances, how many of them must be accurate."""
+def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) -> Spectrum:
+    X, roots = read_only(rows.collect(lambda b: b.X)), np.sqrt(rows.collect(Block.all_weights))
+    total = float((columns.products / scale**2).sum())
+    for dtype in dict.fromkeys([rows.float_type, FLOAT64]):
+        origin = columns.mean.astype(dtype)
+        matrix = gram(X, origin, 1 / scale, between_rows=True)
+        if dtype != FLOAT64:  # centre again, on what rounding the mean left
+            for _ in range(2):
+                matrix = np.subtract(matrix.T, matrix @ roots**2 / rows.total_weight, order="C")
+        if (roots != 1).any():
+            matrix *= np.outer(roots, roots)
+        values, vectors = _leading(matrix, request, rows.float_type)
+        count = request.n_wanted(values, total)
+        spanned = min(count, len(X) - 1)
+        if _trusted(values, spanned, matrix.diagonal().max(), dtype):
+            axes = combine_rows(X, origin, vectors[:spanned] * roots) / scale
+            axes /= np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
+            axes = _completed(axes) if spanned < count else axes
+            return Spectrum(columns.mean, scale, values, total, axes)
+    return _from_root(columns.mean, scale, (X - columns.mean) * roots[:, None], request)
 
-    def trusted(spectrum: Spectrum, dtype: np.dtype) -> bool:
-        last = spectrum.variances[n_wanted(spectrum.variances) - 1]
-        return last > _TRUSTED_SHARE[dtype] * spectrum.variances[0]
 
-    if rows.n_rows > rows.n_features:
-        for dtype in dict.fromkeys([rows.float_type, np.dtype(float)]):
-            if trusted(spectrum := _by_covariance(rows, standardize, dtype), dtype):
-                return spectrum
-    elif trusted(spectrum := _by_gram(rows, standardize), np.dtype(float)):
-        return spectrum
-    return _by_svd(rows, standardize)
+def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectrum:
+    """Rows that are not `checked` raise NotRepresentable if their values may be unfit."""
+    smaller = min(rows.n_rows, rows.n_features)
+    both_large = smaller > 8 * expected_basis(request.n_wanted(np.empty(0), 1))
+    tall = rows.n_rows > rows.n_features or rows.n_features <= _ALWAYS_TALL
+    if both_large or not tall:
+        columns = scatter(rows, FLOAT64, diagonal=True)
+        if not checked:
+            _check_range(columns.summed, rows.float_type)
+        scale = _scale_from(columns, request, rows.total_weight)
+        if both_large and (spectrum := _by_products(rows, columns, scale, request)):
+            return spectrum
+        if not tall:
+            return _by_gram(rows, columns, scale, request)
+    return _by_covariance(rows, request, checked)

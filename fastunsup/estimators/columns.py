@@ -1,0 +1,54 @@
+"""Means and scatter of the columns, in one stable pass."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels.gram import gram
+from ..kernels.moments import Moments, moments
+from ..rows import Block, Rows
+
+# Up to this many features, each task can afford a scatter matrix of its own.
+_FEW_FEATURES = 160
+
+
+class Scatter(NamedTuple):
+    mean: np.ndarray
+    products: np.ndarray  # Σw(x − mean)(x − mean)ᵀ, or its diagonal
+    summed: np.ndarray  # the diagonal before it was corrected for the mean, which sets its error
+
+
+def _moments(block: Block, origin: np.ndarray, diagonal: bool) -> Moments:
+    return moments(block.X, block.weights, origin[None], diagonal=diagonal)
+
+
+def _large_scatter(block: Block, origin: np.ndarray) -> np.ndarray:
+    return gram(block.X, origin, np.sqrt(block.all_weights()), between_rows=False)
+
+
+def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
+    large = not diagonal and rows.n_features > _FEW_FEATURES
+    (weight,), (first,), (second,) = rows.summarise(_moments, origin, diagonal or large)
+    shift, summed = first / weight, second if second.ndim == 1 else second.diagonal().copy()
+    if large:
+        # About the mean as the tile can hold it, only a rounding is left to correct.
+        rounded = (origin + shift).astype(origin.dtype)
+        second, shift = (
+            rows.summarise(_large_scatter, rounded),
+            shift - (rounded - origin.astype(float)),
+        )
+        origin, summed = rounded, second.diagonal().copy()
+        if (weight * shift**2 <= np.finfo(origin.dtype).eps * summed).all():
+            return Scatter(origin + shift, second, summed)
+    correction = shift * shift if diagonal else np.outer(shift, shift)
+    return Scatter(origin + shift, second - weight * correction, summed)
+
+
+def scatter(rows: Rows, dtype: np.dtype, diagonal: bool = False) -> Scatter:
+    """The tile runs in `dtype`, about an origin near the mean and exact in a constant column."""
+    sample = rows.spread_sample(32)
+    found = _about(rows, (sample[0] + (sample - sample[0]).mean(axis=0)).astype(dtype), diagonal)
+    left = found.products if diagonal else found.products.diagonal()
+    if (left < 0.1 * found.summed).any():  # weights or the rows' order misled the sample
+        return _about(rows, found.mean.astype(dtype), diagonal)
+    return found

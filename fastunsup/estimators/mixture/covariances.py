@@ -1,0 +1,163 @@
+"""The four forms of covariance. EM knows them only through this interface.
+
+Inside a fit, matrices are stacked as (k, d, d) or a shared (1, d, d), and diagonals as (k, d).
+"""
+
+import numpy as np
+
+
+class Singular(ArithmeticError):
+    """Its argument is the component whose matrix is not positive definite."""
+
+
+def _inverse_factor(covariance: np.ndarray) -> np.ndarray | None:
+    """The upper triangular P with PPᵀ = covariance⁻¹, or None if there is none."""
+    from scipy.linalg import lapack
+
+    upper, failed = lapack.dpotrf(covariance.T)
+    return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
+
+
+class Full:
+    diagonal_moments = False  # whether the pass over the rows needs to sum only squares
+
+    def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        """Of the public arrays."""
+        return n_components, n_features, n_features
+
+    def stacked(self, public: np.ndarray, n_features: int) -> np.ndarray:
+        return public
+
+    def public(self, stacked: np.ndarray) -> np.ndarray:
+        return stacked
+
+    def n_parameters(self, n_components: int, n_features: int) -> int:
+        return n_components * n_features * (n_features + 1) // 2
+
+    def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """m·vvᵀ for each component, in this form."""
+        roots = vectors * np.sqrt(masses)[:, None]
+        return roots[:, :, None] * roots[:, None, :]
+
+    def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return scatter / masses[:, None, None]
+
+    def add_to_diagonal(self, covariances: np.ndarray, amount: float) -> None:
+        covariances.reshape(len(covariances), -1)[:, :: covariances.shape[1] + 1] += amount
+
+    def factors(self, covariances: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
+        """The precisions' factors, after raising the covariances to diag(floor) in place.
+
+        Clipping eigenvalues in units of the floor is the M step under that constraint. So the
+        likelihood still never falls, and a covariance above the floor is left exact.
+        """
+        factors = np.empty_like(covariances)
+        for j, covariance in enumerate(covariances):
+            factor = _inverse_factor(covariance)
+            # The precision's trace bounds its eigenvalues, which mostly settles the matter.
+            if floor is not None and (
+                factor is None or np.einsum("i,ij,ij", floor, factor, factor) > 1
+            ):
+                units = np.outer(np.sqrt(floor), np.sqrt(floor))
+                values, vectors = np.linalg.eigh(covariance / units)
+                roots = vectors * np.sqrt(np.maximum(values, max(1, 1e-14 * values[-1])))
+                covariance[:] = roots @ roots.T * units
+                factor = _inverse_factor(covariance)
+            if factor is None:
+                raise Singular(j)
+            factors[j] = factor
+        return factors
+
+    def precisions(self, factors: np.ndarray) -> np.ndarray:
+        return factors @ factors.transpose(0, 2, 1)
+
+    def invert(self, matrices: np.ndarray) -> np.ndarray:
+        for j, matrix in enumerate(matrices):
+            sizes = np.sqrt(abs(matrix.diagonal()))
+            if (abs(matrix - matrix.T) > 1e-5 * np.outer(sizes, sizes)).any():
+                raise Singular(j)
+        return self.precisions(self.factors(matrices))
+
+    def colour(self, noise: np.ndarray, factors: np.ndarray, j: int) -> np.ndarray:
+        """Give rows of standard normal noise the covariance of component j."""
+        from scipy.linalg import solve_triangular
+
+        return solve_triangular(factors[j % len(factors)], noise.T, trans="T").T
+
+
+class Tied(Full):
+    diagonal_moments = True  # the scatter within components is the total less that between them
+
+    def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        return n_features, n_features
+
+    def stacked(self, public: np.ndarray, n_features: int) -> np.ndarray:
+        return public[None]
+
+    def public(self, stacked: np.ndarray) -> np.ndarray:
+        return stacked[0]
+
+    def n_parameters(self, n_components: int, n_features: int) -> int:
+        return super().n_parameters(1, n_features)
+
+    def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        roots = vectors * np.sqrt(masses)[:, None]
+        return (roots.T @ roots)[None]
+
+    def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return scatter / masses.sum()
+
+
+class Diagonal(Full):
+    diagonal_moments = True
+
+    def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        return n_components, n_features
+
+    def n_parameters(self, n_components: int, n_features: int) -> int:
+        return int(np.prod(self.shape(n_components, n_features)))
+
+    def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return masses[:, None] * vectors**2
+
+    def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return scatter / masses[:, None]
+
+    def add_to_diagonal(self, covariances: np.ndarray, amount: float) -> None:
+        covariances += amount
+
+    def factors(self, covariances: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
+        if floor is not None:
+            np.maximum(covariances, floor, out=covariances)
+        if not (covariances > 0).all():
+            raise Singular(covariances.min(axis=1).argmin())
+        return covariances**-0.5
+
+    def precisions(self, factors: np.ndarray) -> np.ndarray:
+        return factors**2
+
+    def invert(self, matrices: np.ndarray) -> np.ndarray:
+        return self.precisions(self.factors(matrices))
+
+    def colour(self, noise: np.ndarray, factors: np.ndarray, j: int) -> np.ndarray:
+        return noise / factors[j]
+
+
+class Spherical(Diagonal):
+    def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
+        return (n_components,)
+
+    def stacked(self, public: np.ndarray, n_features: int) -> np.ndarray:
+        return public[:, None].repeat(n_features, axis=1)
+
+    def public(self, stacked: np.ndarray) -> np.ndarray:
+        return stacked[:, 0]
+
+    def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return self.stacked(scatter.mean(axis=1) / masses, scatter.shape[1])
+
+    def factors(self, covariances: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
+        return super().factors(covariances, None if floor is None else floor.mean())
+
+
+FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}

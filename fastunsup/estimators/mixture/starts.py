@@ -1,0 +1,48 @@
+"""Ways to give each row a first component. Each returns centres, and a labelling of blocks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...kernels.codebook import encode
+from ...kernels.gaussian import encode_gaussians, posterior
+from ...kernels.nearest import assign
+from ...rows import ArrayRows, Block, MappedRows, Rows
+from ..kmeans import KMeans
+from ..kmeans.sampling import coreset, random_rows
+from ..kmeans.seeding import kmeans_plus_plus
+from .units import Units
+
+Start = tuple[np.ndarray, Callable[[Block], np.ndarray]]
+NAMED_STARTS = "kmeans", "k-means++", "random_from_data", "random"
+
+
+def given_start(rows: Rows, centres: np.ndarray) -> Start:
+    book = encode(centres, rows.stored_type)
+    return centres, lambda block: assign(block.X, book)
+
+
+def named_start(
+    name: str, rows: Rows, k: int, units: Units, search: bool, rng: np.random.Generator
+) -> Start:
+    if name == "random":
+        seed = int(rng.integers(1 << 62))
+
+        def at_random(block: Block) -> np.ndarray:
+            generator = np.random.default_rng([seed, block.start])
+            return generator.permutation(np.arange(len(block.X), dtype=np.int32) % k)
+
+        return np.tile(units.mean, (k, 1)), at_random
+
+    standardised = MappedRows(rows, lambda X: (X - units.mean) / units.deviations)
+    if name == "kmeans":
+        sample = ArrayRows(*coreset(standardised, max(256 * k, 8192), k, rng))
+        model = KMeans(min(k, sample.n_rows), search=0.3 * search, random_state=rng)
+        centres = np.resize(model._fit_rows(sample).cluster_centers_, (k, rows.n_features))
+    else:
+        centres = (kmeans_plus_plus if name == "k-means++" else random_rows)(standardised, k, rng)
+    centres = units.mean + centres * units.deviations
+    # The likeliest of equal Gaussians is the nearest centre in standardised columns.
+    scales = np.tile(1 / units.deviations, (k, 1))
+    equals = encode_gaussians(np.ones(k), centres, scales, float)
+    return centres, lambda block: posterior(block.X, equals, False).labels.astype(np.int32)

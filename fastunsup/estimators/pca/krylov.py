@@ -1,0 +1,68 @@
+"""The leading eigenpairs of a large symmetric matrix, from its products with a few vectors."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+BLOCK = 16
+Eigenpairs = tuple[np.ndarray, np.ndarray]  # falling values, and vectors as rows
+
+
+def expected_basis(n_wanted: int) -> int:
+    """About how many vectors it takes, if the spectrum decays as it does in most data."""
+    return 3 * n_wanted + 7 * BLOCK
+
+
+def _orthonormal_rest(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Orthonormal rows outside the basis, from rows already cleared of it once."""
+    block = np.linalg.qr(block.T)[0].T
+    # Where the rows were dependent, that made up directions, which may lie along the basis.
+    block = block - (block @ basis.T) @ basis
+    values, vectors = np.linalg.eigh(block @ block.T)
+    if values[0] < 0.01:
+        return _orthonormal_rest(
+            _clear(np.random.default_rng(len(basis)).normal(size=block.shape), basis), basis
+        )
+    return (vectors / np.sqrt(values)).T @ block
+
+
+def _clear(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    return block - (block @ basis.T) @ basis
+
+
+def block_lanczos(
+    multiply: Callable[[np.ndarray], np.ndarray],
+    size: int,
+    n_wanted: Callable[[np.ndarray], int],
+    tolerance: float,
+    most_vectors: int,
+) -> Eigenpairs | None:
+    """Pairs whose residuals are within `tolerance` of their values, or None if that takes more
+    than `most_vectors`. `n_wanted` says, from the values so far, how many are needed.
+    """
+    basis, reduced = np.empty((most_vectors, size)), np.zeros((most_vectors, most_vectors))
+    rest = np.random.default_rng(0).normal(size=(BLOCK, size))  # the answer does not depend on it
+    next_check: float = expected_basis(n_wanted(np.empty(0)))
+    for end in range(BLOCK, most_vectors + 1, BLOCK):
+        new = slice(end - BLOCK, end)
+        basis[new] = _orthonormal_rest(rest, basis[: end - BLOCK])
+        product = multiply(basis[new])
+        reduced[new, :end] = product @ basis[:end].T
+        rest = product - reduced[new, :end] @ basis[:end]
+        if end < next_check and end + BLOCK <= most_vectors:
+            continue
+        values, vectors = (part[..., ::-1] for part in np.linalg.eigh(reduced[:end, :end]))
+        count, next_check = n_wanted(values), 1.15 * end
+        if count >= end:
+            next_check = 1.5 * end
+            continue
+        values, vectors = values[:count], vectors[:, :count].T
+        # Only the newest block's products reach outside the basis.
+        residuals = np.linalg.norm(vectors[:, new] @ rest, axis=1)
+        if (residuals <= tolerance * values + 1e-14 * values[0]).all():
+            # A block finds at most BLOCK copies of one value, so that many may hide more.
+            repeated = (
+                values[BLOCK - 1 :] > (1 - 10 * tolerance) * values[: max(count - BLOCK + 1, 0)]
+            )
+            return None if repeated.any() else (values, vectors @ basis[:end])
+    return None

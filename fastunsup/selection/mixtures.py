@@ -1,0 +1,86 @@
+"""Choose a mixture's number of components and covariance type by BIC."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..estimators.mixture import GaussianMixture
+from ..estimators.mixture.covariances import FORMS
+from ..estimators.validation import Seed, check_choice, check_group_count, check_rows, check_seed
+
+
+class Candidate(NamedTuple):
+    covariance_type: str
+    n_components: int
+    bic: float
+    converged: bool
+    collapsed: bool  # a component has too few rows for its covariance, so its BIC means little
+
+
+@dataclass(frozen=True)
+class MixtureChoice:
+    best: GaussianMixture  # fitted
+    table: list[Candidate]  # the best first
+
+    def __str__(self) -> str:
+        lines = [f"{'covariance':<10} {'k':>4} {'BIC':>14} {'above best':>12}"]
+        for kind, k, bic, converged, collapsed in self.table:
+            notes = "  collapsed" * collapsed + "  not converged" * (not converged)
+            lines.append(f"{kind:<10} {k:>4} {bic:>14.1f} {bic - self.table[0].bic:>12.1f}{notes}")
+        return "\n".join(lines)
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw BIC against k for each covariance type on Matplotlib axes, and return them."""
+        from ..report.charts import curves
+
+        lines: dict[str, list[tuple[int, float]]] = {}
+        for row in sorted(self.table):
+            if row.collapsed <= self.table[0].collapsed:
+                lines.setdefault(row.covariance_type, []).append((row.n_components, row.bic))
+        best = self.table[0]
+        return curves(lines, (best.n_components, best.bic), "Components", "BIC", axes)
+
+
+def _has_collapsed(model: GaussianMixture, total_weight: float) -> bool:
+    needed = {"full": model.n_features_in_ + 1, "tied": 0}.get(model.covariance_type, 2)
+    return bool(model.weights_.min() * total_weight < needed - 0.5)
+
+
+def choose_mixture(
+    X: ArrayLike,
+    ks: Iterable[int] = range(1, 11),
+    covariance_types: Iterable[str] = tuple(FORMS),
+    *,
+    sample_weight: ArrayLike | None = None,
+    random_state: Seed = None,
+    **options: Any,
+) -> MixtureChoice:
+    """Fit every combination, and choose the lowest BIC. `options` go to `GaussianMixture`."""
+    rows, rng = check_rows(X, sample_weight), check_seed(random_state)
+    counts = sorted({check_group_count("k", k, rows.n_rows) for k in ks})
+    kinds = [covariance_types] if isinstance(covariance_types, str) else list(covariance_types)
+    for kind in kinds:
+        check_choice("covariance_types", kind, FORMS)
+    if not counts or not kinds:
+        raise ValueError("ks and covariance_types must each hold at least one value")
+
+    def rank(row: Candidate) -> tuple[bool, float]:
+        return row.collapsed, row.bic
+
+    table: list[Candidate] = []
+    for kind in dict.fromkeys(kinds):
+        for k in counts:
+            seed = int(rng.integers(1 << 31))
+            model = GaussianMixture(k, covariance_type=kind, random_state=seed, **options)
+            loss = model._fit_rows(rows).loss_history_[-1]
+            bic = float(2 * loss + model._n_parameters() * np.log(rows.total_weight))
+            row = Candidate(
+                kind, k, bic, model.converged_, _has_collapsed(model, rows.total_weight)
+            )
+            if not table or rank(row) < min(map(rank, table)):
+                best = model
+            table.append(row)
+    return MixtureChoice(best, sorted(table, key=rank))

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from fastunsup.kernels import gram
+from fastunsup.kernels.projection import combine_rows, project, residuals
+from tests.helpers import assert_close, frozen
+
+
+@pytest.fixture
+def problem(shape, dtype, rng):
+    X, origin = rng.normal(size=shape[:2]).astype(dtype), rng.normal(size=shape[1]).astype(dtype)
+    return frozen(X), origin, X.astype(float) - origin, rng.normal(size=shape[:0:-1])
+
+
+def test_project_and_back(problem, dtype):
+    X, origin, centred, axes = problem
+    coordinates = centred @ axes.T
+    assert_close(project(X, origin, axes), coordinates, dtype)
+    assert_close(combine_rows(X, origin, coordinates.T), coordinates.T @ centred, dtype)
+
+
+def test_residuals(problem, dtype, rng):
+    X, origin, centred, axes = problem
+    basis, emphases, penalties = (
+        rng.random(axes.shape),
+        rng.random(len(origin)),
+        rng.random(len(axes)),
+    )
+    coordinates = centred @ axes.T
+    terms = np.hstack([(centred - coordinates @ basis) * emphases, coordinates * penalties])
+    found = residuals(X, origin, axes, basis, emphases, penalties)
+    assert_close(found, np.square(terms).sum(axis=1), dtype)
+
+
+@pytest.mark.parametrize("between_rows", [False, True])
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_gram(problem, between_rows, repeats, dtype, rng, monkeypatch):
+    monkeypatch.setattr(gram, "_BAND_ENTRIES", 40_000)
+    X, origin = frozen(np.tile(problem[0], (repeats, repeats))), np.tile(problem[1], repeats)
+    Z = X.astype(float) - origin if between_rows else (X.astype(float) - origin).T
+    scales = rng.random(Z.shape[1])
+    assert_close(gram.gram(X, origin, scales, between_rows), Z * scales**2 @ Z.T, dtype)
