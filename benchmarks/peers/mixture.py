@@ -1,6 +1,7 @@
-"""Gaussian mixtures against scikit-learn and gmmx, in float64 from the same start."""
+"""Gaussian mixtures against scikit-learn and gmmx (which takes only float32), from the same start."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,16 +16,15 @@ from fastunsup import GaussianMixture
 from ..suite.inputs import blobs
 from .harness import OURS, Entry, best_time, race, show, summarise, tiles
 
-jax.config.update("jax_enable_x64", True)
 SETTINGS = {"reg_covar": 1e-6, "tol": 0}
-FEW, MANY = 1, 6  # iterations
-GMMX_MOST_ENTRIES = 2e8  # it holds several arrays of rows × components × features
+FEW, MANY = 1, 4  # iterations
+GMMX_MOST_FEATURES = 64  # beyond this, one fit of its full covariances takes minutes
 
 
-def _problems() -> Iterator[tuple[str, np.ndarray, int]]:
-    yield "tiles", tiles(), 8
+def _problems(dtype: str) -> Iterator[tuple[str, np.ndarray, int]]:
+    yield "tiles", tiles().astype(dtype), 8
     for n, d, k in (200_000, 16, 32), (1_000_000, 3, 16), (20_000, 256, 16):
-        yield "blobs", blobs(n, d, k, "float64"), k
+        yield "blobs", blobs(n, d, k, dtype), k
 
 
 def _start(X: np.ndarray, k: int, kind: str) -> GaussianMixture:
@@ -34,14 +34,15 @@ def _start(X: np.ndarray, k: int, kind: str) -> GaussianMixture:
 def _given(start: GaussianMixture) -> dict[str, Any]:
     names = "weights", "means", "precisions"
     given = {f"{name}_init": getattr(start, f"{name}_") for name in names}
+    if start.covariance_type in ("full", "tied"):  # scikit-learn wants them exactly symmetric
+        given["precisions_init"] = (start.precisions_ + start.precisions_.swapaxes(-1, -2)) / 2
+    given["weights_init"] = start.weights_ / start.weights_.sum(dtype=float)
     return given | SETTINGS | {"covariance_type": start.covariance_type}
 
 
 def _in_gmmx(X: np.ndarray, start: GaussianMixture) -> Any:
-    if (
-        start.covariance_type in ("full", "diag")
-        and X.size * start.n_components < GMMX_MOST_ENTRIES
-    ):
+    fits = X.dtype == np.float32 and X.shape[1] <= GMMX_MOST_FEATURES
+    if fits and start.covariance_type in ("full", "diag"):
         parts = start.means_, start.covariances_, start.weights_, start.covariance_type
         return gmmx.GaussianMixtureModelJax.from_squeezed(*parts)
     return None
@@ -51,7 +52,9 @@ def _fitters(X: np.ndarray, start: GaussianMixture) -> dict[str, Callable[[int],
     """Each runs so many iterations, and returns the log-likelihood before the last."""
 
     def fit(kind: type, n_iterations: int) -> float:
-        return kind(start.n_components, max_iter=n_iterations, **_given(start)).fit(X).lower_bound_
+        model = kind(start.n_components, max_iter=n_iterations, **_given(start))
+        # Given parameters replace the start, so it may as well be the cheapest.
+        return model.set_params(init_params="random_from_data").fit(X).lower_bound_
 
     theirs = functools.partial(fit, mixture.GaussianMixture)
     fitters = {
@@ -80,13 +83,17 @@ def _race_iteration(name: str, X: np.ndarray, k: int, kind: str) -> float:
     )
 
 
+def _compare(race_one: Callable[..., float], variants: tuple[str, ...]) -> None:
+    for variant, dtype in itertools.product(variants, ["float64", "float32"]):
+        summarise(f"{variant}, {dtype}", [race_one(*one, variant) for one in _problems(dtype)])
+
+
 def em() -> None:
-    summarise("Full covariances", [_race_iteration(*problem, "full") for problem in _problems()])
+    _compare(_race_iteration, ("full",))
 
 
 def other_covariances() -> None:
-    for kind in "tied", "diag", "spherical":
-        summarise(kind, [_race_iteration(*problem, kind) for problem in _problems()])
+    _compare(_race_iteration, ("tied", "diag", "spherical"))
 
 
 def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
@@ -106,5 +113,4 @@ def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
 
 
 def densities() -> None:
-    for method in "score_samples", "predict_proba":
-        summarise(method, [_race_method(*problem, method) for problem in _problems()])
+    _compare(_race_method, ("score_samples", "predict_proba"))

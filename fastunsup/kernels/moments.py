@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import allocator, helper, inline, kernel, round_up
-from .memory import CACHE_LINE, accumulate, scratch
+from .memory import CACHE_LINE, accumulate, prefetch_row, scratch
 from .scalar import weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -121,8 +121,16 @@ def flush(
             batch[i, n_features] = root
     sums.weights[task, group] += total
     waiting.counts[group] = 0
-    for column in range(0, n_features if count and not diagonal else 0, lanes(batch)):
+    if diagonal or not count:
+        return
+    # With one group, the next batch is the rows that follow, and memory can work ahead.
+    ahead = waiting.rows[group, count - 1] + 1
+    end, share = ahead + _BATCH * (len(origins) == 1), TILE_VECTORS * _BATCH // n_features + 1
+    for column in range(0, n_features, lanes(batch)):
         for f in range(column, n_features + 1, TILE_VECTORS):
+            for upcoming in range(ahead, min(ahead + share, end)):
+                prefetch_row(X, upcoming)
+            ahead += share
             tile = multiply_add(zero_tile(batch), batch.T, f, batch, column, count)
             for i in range(TILE_VECTORS):
                 accumulate(products, (f + i, column), tile[i])
