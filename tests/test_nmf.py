@@ -44,6 +44,28 @@ def test_transform_is_non_negative_least_squares(low_rank, rng):
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("model", [NMF(10), RobustNMF(10)])
+def test_columns_of_unlike_sizes_end_no_worse_than_the_fit(model, rng):
+    X = (1 + 0.2 * rng.random((150, 13))) * np.logspace(-1, 3, 13)
+    W = model.set_params(random_state=0, tol=0, max_iter=300).fit_transform(X)
+    loss = huber(getattr(model, "scale_", np.inf), X - W @ model.components_).sum()
+    assert loss <= 1.001 * model.loss_history_[-1]
+
+
+def test_mostly_missing_data_is_solved_as_well_as_it_was_fitted(rng):
+    X = rng.random((300, 3)) @ rng.random((3, 200))
+    X[rng.random(X.shape) < 0.9] = np.nan
+    model = NMF(3, random_state=0, tol=0).fit(X)
+    assert model.reconstruction_err_**2 / 2 <= 1.01 * model.loss_history_[-1]
+
+
+def test_close_float32_fit_keeps_a_true_loss(rng):
+    X = (rng.random((200, 10)) @ rng.random((10, 60))).astype(np.float32)
+    single, double = (NMF(10, random_state=0, tol=0).fit(data) for data in (X, X.astype(float)))
+    assert single.reconstruction_err_ < 2 * double.reconstruction_err_
+    assert single.loss_history_[-1] == pytest.approx(single.reconstruction_err_**2 / 2, rel=0.1)
+
+
 def test_robust_transform_minimises_the_huber_loss(low_rank, rng):
     X = np.where(rng.random(low_rank.shape) < 0.1, 3, low_rank)
     model = RobustNMF(4, random_state=0).fit(X)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.optimize import nnls
 
 from fastunsup.estimators.nmf.factoriser import as_factor
 from fastunsup.kernels.factorization import (
@@ -10,7 +11,8 @@ from fastunsup.kernels.factorization import (
     summarise_coefficients,
 )
 from fastunsup.kernels.hals import Descent, improve
-from fastunsup.kernels.losses import Huber
+from fastunsup.kernels.losses import Huber, Squared
+from fastunsup.kernels.nnls import polish
 from tests.helpers import assert_close, frozen
 
 UNIT, SCALE, SWEEPS, MOMENTUM = 2.0, 0.25, 2, 0.5
@@ -67,3 +69,17 @@ def test_both_passes(factors, loss, dtype):
         expected = np.histogram(sizes[::4], BIN_EDGES)[0]
         assert abs(summary.histogram.cumsum() - expected.cumsum()).max() <= 1
         assert summary.histogram.sum() == expected.sum()
+
+
+@pytest.mark.parametrize("loss", [None, Squared(1.0)])
+def test_polish(shape, loss, rng):
+    n_rows, n_features, rank = shape[0] // 8 + 1, shape[1], 6 * shape[2]
+    X, H, W = (rng.random(s) for s in ((n_rows, n_features), (rank, n_features), (n_rows, rank)))
+    if loss:
+        X[:, 1::3] = np.nan
+    polish(frozen(X), UNIT, H, loss, W)
+    seen = ~np.isnan(X[0])
+    for row, found in zip(X[:, seen] / UNIT, W, strict=True):
+        best = nnls(H[:, seen].T, row, maxiter=10_000)[1]
+        assert np.linalg.norm(row - found @ H[:, seen]) == pytest.approx(best, abs=1e-5)
+    assert W.min() >= 0

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.factorization import Problem, gram_of
+from ...kernels.factorization import Problem
 from ...kernels.losses import Huber, Loss, Squared
 from ...kernels.survey import survey
 from ...rows import Block, Rows
@@ -21,7 +21,8 @@ from ..validation import (
     check_rows,
     check_seed,
 )
-from .factoriser import FIRST_SCALE, Factoriser, as_factor, solve_coefficients, squared_error
+from .coefficients import solve, squared_error
+from .factoriser import FIRST_SCALE, Factoriser, as_factor
 
 _ALLOWED = {"allow_nan": True, "allow_negative": False}
 
@@ -84,12 +85,12 @@ class _Factorisation(Estimator):
 
         H = run.components.point[:rank, : rows.n_features]
         self.components_ = H * rows.float_type.type(np.sqrt(unit))
-        self._unit, self._loss = unit, (learn_scale and run.loss) or loss
+        self._unit, self._loss = unit, run.loss if learn_scale and run.loss else loss
         self.loss_history_, self.n_iter_ = np.array(losses) * unit**2, len(losses) - 1
         self.n_components_, self.n_features_in_ = rank, rows.n_features
         coefficients, problem = self._solve(rows)
         with one_blas_thread():
-            error = rows.summarise(lambda block: squared_error(block, block.state["W"], problem))
+            error = rows.summarise(squared_error, problem)
         self.reconstruction_err_ = float(np.sqrt(error)) * unit
         if tol and not converged:
             message = (
@@ -101,16 +102,12 @@ class _Factorisation(Estimator):
     def _solve(self, rows: Rows) -> tuple[np.ndarray, Problem]:
         root = float(np.sqrt(self._unit))
         dtype = np.promote_types(rows.float_type, self.components_.dtype)
-        H = as_factor(self.components_ / root, dtype).point
-        problem = Problem(H, self._unit, self._engine_loss(self._loss, rows))
+        H = self.components_.astype(float) / root
+        problem = Problem(
+            as_factor(H, dtype).point, self._unit, self._engine_loss(self._loss, rows)
+        )
         with one_blas_thread():
-            gram = gram_of(H, rows.n_features).astype(dtype)
-
-        def solve(block: Block) -> np.ndarray:
-            block.state["W"] = W = solve_coefficients(block, problem, gram)
-            return np.multiply(W[: self.n_components_, : len(block.X)].T, root, order="C")
-
-        return rows.collect(solve), problem
+            return (root * rows.collect(solve, problem, H)).astype(dtype, copy=False), problem
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """The coefficients W that fit X best under the model's loss, with H fixed."""

@@ -24,6 +24,7 @@ _SWEEPS, _SWEEP_TOLERANCE = 8, 0.01
 # A step can move a residual by about the scale, so the scale comes down gradually, and a learned
 # one has a floor. A smaller scale never raises the loss.
 FIRST_SCALE, _SCALE_DECAY, _SCALE_FLOOR = 1.0, 0.8, 0.01
+_CANCELLATION = 1e4  # roundings of ‖X‖²
 _WINDOW = 10  # iterations over which progress is judged
 
 
@@ -69,8 +70,9 @@ class Factoriser:
         self.components = self._trial = as_factor(components, rows.float_type)
         self.unit, self._tol = unit, tol
         self._final_scale = None if loss is None or learn_scale else loss.scale
-        self.loss = loss and loss._replace(scale=max(loss.scale, FIRST_SCALE))
+        self.loss = None if loss is None else loss._replace(scale=max(loss.scale, FIRST_SCALE))
         self._summary: Summary | None = None
+        self._loss_value = np.inf
         self._momentum, self._push, self._most_push = 0.0, 0.5, 1.0
 
     def _value(self, summary: Summary, H: np.ndarray, rows: Rows) -> float:
@@ -83,6 +85,14 @@ class Factoriser:
 
     def _descent(self, gram: np.ndarray, rows: Rows) -> Descent:
         return Descent(gram.astype(rows.float_type), _SWEEPS, _SWEEP_TOLERANCE, self._momentum)
+
+    def _guard_against_cancellation(self, rows: Rows) -> None:
+        """Once the fit is close, the expanded loss has too few digits left to judge a step."""
+        share = 2 * self._loss_value / (rows.n_rows * rows.n_features)
+        if self.loss is None and share < _CANCELLATION * np.finfo(rows.float_type).eps:
+            self.loss, self._final_scale = Squared(FIRST_SCALE), FIRST_SCALE
+            problem = Problem(self.components.point, self.unit, self.loss)
+            self._loss_value = rows.summarise(_summarise, problem).loss
 
     def summarise(self, rows: Rows) -> float:
         H = self._trial.point
@@ -100,6 +110,7 @@ class Factoriser:
             self._most_push = min(1.01 * self._most_push, 1.0)
         else:
             self._most_push, self._push, self._momentum = self._push, self._push / 1.5, 0.0
+        self._guard_against_cancellation(rows)
         return self._loss_value
 
     def update(self, rows: Rows) -> None:
@@ -117,26 +128,3 @@ class Factoriser:
         if len(losses) <= _WINDOW or not self._tol:
             return False
         return losses[-1 - _WINDOW] - losses[-1] <= _WINDOW * self._tol * losses[-1]
-
-
-_SOLVE_STEPS, _SOLVE_MOMENTUM = 40, 0.7
-_SOLVE_SWEEPS, _SOLVE_TOLERANCE = 1000, 1e-12
-
-
-def solve_coefficients(block: Block, problem: Problem, gram: np.ndarray) -> np.ndarray:
-    """The best Wᵀ for a fixed H, from zero. Each row's result depends on that row alone."""
-    zeros = new_factor(len(gram), len(block.X), gram.dtype)
-    W, loss = Factor(zeros, zeros), problem.loss
-    if loss is None:
-        descent = Descent(gram, _SOLVE_SWEEPS, _SOLVE_TOLERANCE, 0.0)
-        return improve_coefficients(block.X, W, problem, descent).plain
-    for step in range(_SOLVE_STEPS):
-        eased = loss._replace(scale=max(loss.scale, 4 * 0.7**step))
-        descent = Descent(gram, 4 * _SWEEPS, 1e-4, _SOLVE_MOMENTUM if step else 0.0)
-        W = improve_coefficients(block.X, W, problem._replace(loss=eased), descent)
-    return W.plain
-
-
-def squared_error(block: Block, W: np.ndarray, problem: Problem) -> float:
-    """‖X − WH‖² over the observed entries, from the residuals themselves."""
-    return 2 * summarise_coefficients(block.X, W, problem._replace(loss=Squared(1.0))).loss
