@@ -144,6 +144,14 @@ def test_bad_starting_parameters(given, rng):
         GaussianMixture(2, **given).fit(rng.random((20, 2)))
 
 
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_thin_float32_data_is_scored_as_it_was_fitted(kind, rng):
+    X = (rng.normal(size=(200, 3)) @ rng.normal(size=(3, 30)) + 1e3).astype(np.float32)
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    assert np.diff(model.loss_history_[1:]).max() < 1e-6
+    assert model.score(X) == pytest.approx(-model.loss_history_[-1] / len(X), abs=0.05)
+
+
 def test_singular_covariance_without_regularisation_is_named():
     with pytest.raises(ValueError, match=r"component 0 is singular.*reg_covar"):
         GaussianMixture(reg_covar=0).fit([[1, 2], [1, 3]])

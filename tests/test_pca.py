@@ -56,6 +56,12 @@ def test_small_variances_are_accurate(rng):
     np.testing.assert_allclose(model.singular_values_, values, rtol=1e-6)
 
 
+def test_constant_column_has_no_variance_in_any_units(rng):
+    X = np.column_stack([rng.normal(size=(50, 3)), np.full(50, 0.1), rng.normal(size=50)]) * 1e-12
+    variances = PCA().fit(X).explained_variance_
+    assert variances[-1] < 1e-25 * variances[0]
+
+
 def test_row_order_does_not_change_signs(rng):
     X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 2))
     expected = PCA(standardize=True).fit(X).components_

@@ -1,4 +1,4 @@
-"""Gaussian mixtures against scikit-learn and gmmx (which takes only float32), from the same start."""
+"""Gaussian mixtures against scikit-learn and gmmx (float32 only), from the same start."""
 
 import functools
 import itertools

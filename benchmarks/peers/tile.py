@@ -3,23 +3,24 @@
 import numpy as np
 
 from fastunsup.estimators.validation import check_matrix
+from fastunsup.kernels.coarse import NO_COARSE_CENTRES
 from fastunsup.kernels.codebook import encode
 from fastunsup.kernels.nearest import assign
 
 from .harness import OURS, Entry, best_time, show, tiles
 
 
-def _compare(dtype: str) -> None:
-    X = check_matrix(tiles().astype(dtype))
+def against_blas() -> None:
+    X = check_matrix(tiles().astype(np.float32))
     centres = X[:: len(X) // 256][:256]
-    book, product = encode(centres.astype(float), dtype, dtype), X @ centres.T
+    book, product = encode(centres.astype(float), X.dtype), X @ centres.T
+    in_floats = book._replace(coarse=NO_COARSE_CENTRES)
     assign(X, book)
-    runs = {OURS: lambda: assign(X, book), "BLAS": lambda: np.matmul(X, centres.T, out=product)}
+    runs = {
+        OURS: lambda: assign(X, book),
+        f"{OURS}, float32 scores only": lambda: assign(X, in_floats),
+        "BLAS": lambda: np.matmul(X, centres.T, out=product),
+    }
     times = {name: best_time(run)[0] for name, run in runs.items()}
     entries = {name: Entry(t, round(2 * X.size * 256 / t / 1e9)) for name, t in times.items()}
-    show(f"Assign 7500 × 64, k=256, {dtype} tile", entries, "GFLOP/s")
-
-
-def against_blas() -> None:
-    _compare("float32")
-    _compare("float64")
+    show("Assign 7500 × 64, k=256", entries, "GFLOP/s")

@@ -65,7 +65,7 @@ def _encode(
 
 
 def encode(centres: np.ndarray, row_type: DTypeLike, tile_type: DTypeLike = np.float32) -> Codebook:
-    """Prepare float64 centres for a search over rows of `row_type`."""
+    """Prepare float64 centres for rows of `row_type`. Only distances need a float64 tile."""
     n_centres, n_features = centres.shape
     doubled = np.zeros((round_up(n_centres, TILE_VECTORS), n_features), tile_type)
     norms = np.empty(len(doubled), tile_type)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import allocator, helper, inline, kernel, round_up
+from .jit import allocator, helper, inline, kernel, round_up, summation
 from .memory import CACHE_LINE, accumulate, prefetch_row, scratch
-from .scalar import weight_of
+from .scalar import row_sum, weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
@@ -92,13 +92,39 @@ def empty_queues(origins: np.ndarray) -> Waiting:
 
 
 @inline
+def _waiting_row(X: np.ndarray, waiting: Waiting, group: int, i: int) -> tuple[np.ndarray, float]:
+    """A place past the end of the queue gives a row of no weight."""
+    count = waiting.counts[group]
+    place = np.uintp(min(i, count - 1))
+    return X[np.uintp(waiting.rows[group, place])], waiting.weights[group, place] * (i < count)
+
+
+@inline
+def _offsets(origin: float, a: float, b: float, c: float, d: float) -> tuple[float, ...]:
+    """Kept out of the sum below, which would be free to multiply before it subtracts."""
+    centre = np.float64(origin)
+    return a - centre, b - centre, c - centre, d - centre
+
+
+@summation
 def _add_squares(
-    X: np.ndarray, row: int, weight: float, origin: np.ndarray, products: np.ndarray
+    X: np.ndarray, origin: np.ndarray, waiting: Waiting, group: int, products: np.ndarray
 ) -> None:
-    for f in range(len(origin)):
-        offset = np.float64(X[row, f]) - origin[f]
-        products[0, f] += weight * offset * offset
-        products[1, f] += weight * offset
+    """Four rows at a time, so that the sums are read and written a quarter as often."""
+    for i in range(0, waiting.counts[group], 4):
+        (a, wa), (b, wb) = (
+            _waiting_row(X, waiting, group, i),
+            _waiting_row(X, waiting, group, i + 1),
+        )
+        (c, wc), (d, wd) = (
+            _waiting_row(X, waiting, group, i + 2),
+            _waiting_row(X, waiting, group, i + 3),
+        )
+        for f in range(len(origin)):
+            za, zb, zc, zd = _offsets(origin[f], a[f], b[f], c[f], d[f])
+            ya, yb, yc, yd = wa * za, wb * zb, wc * zc, wd * zd
+            products[0, f] += ya * za + yb * zb + yc * zc + yd * zd
+            products[1, f] += ya + yb + yc + yd
 
 
 @helper
@@ -108,21 +134,19 @@ def flush(
     """Add the rows waiting for `group` to the task's sums."""
     n_features, count, batch = X.shape[1], waiting.counts[group], waiting.batch
     origin, products = origins[group], sums.products[task, group]
-    diagonal, total = len(products) == _DIAGONAL_ROWS, 0.0
-    for i in range(count):
-        row, weight = np.uintp(waiting.rows[group, i]), waiting.weights[group, i]
-        total += weight
-        if diagonal:
-            _add_squares(X, row, weight, origin, products)
-        else:
-            root = batch.dtype.type(np.sqrt(weight))
-            for f in range(n_features):
-                batch[i, f] = root * (X[row, f] - origin[f])
-            batch[i, n_features] = root
-    sums.weights[task, group] += total
-    waiting.counts[group] = 0
-    if diagonal or not count:
+    if not count:
         return
+    sums.weights[task, group] += row_sum(waiting.weights[:, :count], group)
+    if len(products) == _DIAGONAL_ROWS:
+        _add_squares(X, origin, waiting, group, products)
+        waiting.counts[group] = 0
+        return
+    for i in range(count):
+        row = np.uintp(waiting.rows[group, i])
+        root = batch[i, n_features] = batch.dtype.type(np.sqrt(waiting.weights[group, i]))
+        for f in range(n_features):
+            batch[i, f] = root * (X[row, f] - origin[f])
+    waiting.counts[group] = 0
     # With one group, the next batch is the rows that follow, and memory can work ahead.
     ahead = waiting.rows[group, count - 1] + 1
     end, share = ahead + _BATCH * (len(origins) == 1), TILE_VECTORS * _BATCH // n_features + 1

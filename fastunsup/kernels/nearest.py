@@ -184,7 +184,7 @@ def _assign(queue: np.ndarray, X: np.ndarray, book: Codebook, labels: np.ndarray
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), space.rows)
             search(X, book, space, False)
-            if first + width <= stop and lanes(labels) == width:
+            if first + width <= stop:
                 store(labels, first, load(space.labels, 0))
             else:
                 for row in range(first, stop):
@@ -197,8 +197,8 @@ def search_work(n_centres: int, n_features: int) -> int:
 
 
 def assign(X: np.ndarray, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
-    """The index of each row's nearest centre."""
+    """The index of each row's nearest centre, from a book with a float32 tile."""
     labels = np.empty(len(X), np.int32) if out is None else out
-    height = rows_per_task(len(X), search_work(*book.centres.shape), lanes_of(book.norms.dtype))
+    height = rows_per_task(len(X), search_work(*book.centres.shape), lanes_of(np.float32))
     _assign(len(X), height, X, book, labels)
     return labels

@@ -68,6 +68,10 @@ class Full:
             factors[j] = factor
         return factors
 
+    def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
+        """Whether a matrix is so thin in some direction that float32 sums would blur it."""
+        return bool(np.einsum("i,kij,kij->k", floor, factors, factors).max() > 0.9)
+
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors @ factors.transpose(0, 2, 1)
 
@@ -132,6 +136,9 @@ class Diagonal(Full):
         if not (covariances > 0).all():
             raise Singular(covariances.min(axis=1).argmin())
         return covariances**-0.5
+
+    def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
+        return False  # each variance has a sum of its own
 
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors**2

@@ -60,7 +60,7 @@ class EM:
         tol: float,
         earlier: Statistics | None = None,
     ) -> None:
-        self.form, self._units, self._reg_covar = form, units, reg_covar
+        self.form, self.units, self._reg_covar = form, units, reg_covar
         self._tol, self._earlier = tol * rows.total_weight, earlier
         self._total = scatter(rows, np.dtype(float)) if isinstance(form, Tied) else None
 
@@ -68,13 +68,13 @@ class EM:
         self, rows: Rows, label: Callable[[Block], np.ndarray], centres: np.ndarray
     ) -> None:
         """One M step, with each row wholly in the component that `label` gives it."""
-        origins, diagonal = centres.astype(self._units.work_type), self.form.diagonal_moments
+        origins, diagonal = centres.astype(self.units.work_type), self.form.diagonal_moments
         self._keep(rows.summarise(_labelled_moments, label, origins, diagonal), origins, rows)
         self.update(rows)
 
     def summarise(self, rows: Rows) -> float:
         weights, means, _, factors = self.parameters
-        mixture = encode_gaussians(weights, means, factors, self._units.work_type)
+        mixture = encode_gaussians(weights, means, factors, self.units.work_type)
         loss, summed = rows.summarise(_em_pass, mixture, self.form.diagonal_moments)
         self._keep(summed, mixture.means, rows)
         return loss
@@ -98,7 +98,7 @@ class EM:
         masses, means, within = self.statistics
         covariances, floor = self.form.covariances(within, masses), None
         if self._reg_covar is None:
-            floor = self._units.floor
+            floor = self.units.floor
         else:
             self.form.add_to_diagonal(covariances, self._reg_covar)
         try:
@@ -109,6 +109,8 @@ class EM:
                 f"{self._reg_covar}: its rows are too few or lie in a plane. Raise reg_covar, or "
                 "leave it at None."
             ) from None
+        if self.units.work_type == np.float32 and self.form.nears_floor(factors, self.units.floor):
+            self.units = self.units._replace(work_type=np.dtype(float))
         self.parameters = Parameters(masses / masses.sum(), means, covariances, factors)
 
     def has_converged(self, losses: Sequence[float]) -> bool:

@@ -126,7 +126,6 @@ class GaussianMixture(Estimator):
                 rng, n_init = check_seed(self.random_state), check_count("n_init", self.n_init)
                 starts = (self._start(run, rows, units, i == 0, rng) for i in range(n_init))
             self._keep_best(run, rows, starts, rows.float_type)
-        self._units = units
         return self
 
     def partial_fit(
@@ -173,6 +172,7 @@ class GaussianMixture(Estimator):
         self.loss_history_, self.n_iter_ = np.array(losses), len(losses) - 1
         self.lower_bounds_ = [-loss / rows.total_weight for loss in losses[:-1]]
         self.lower_bound_ = -losses[max(self.n_iter_ - 1, 0)] / rows.total_weight
+        self._units = run.units
         self.n_features_in_, self._fitted_type = rows.n_features, self.covariance_type
 
     def _fitted_parameters(self, rows: Rows) -> Parameters:
@@ -231,9 +231,11 @@ class GaussianMixture(Estimator):
 
     def _posterior(self, rows: Rows, part: str) -> np.ndarray:
         dtype = np.promote_types(rows.float_type, self.means_.dtype)
-        mixture = encode_gaussians(self.weights_, self.means_, self._factors(), dtype)
+        work_type = np.promote_types(dtype, self._units.work_type)
+        mixture = encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
         everything = part == "responsibilities"
-        return rows.collect(lambda block: getattr(posterior(block.X, mixture, everything), part))
+        found = rows.collect(lambda block: getattr(posterior(block.X, mixture, everything), part))
+        return found if part == "labels" else found.astype(dtype, copy=False)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """The log-density at each row."""

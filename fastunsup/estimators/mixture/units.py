@@ -37,6 +37,8 @@ def measure_units(rows: Rows) -> Units:
     variances[~varying] = variances[varying].min() if varying.any() else (mean**2).max() or 1
     shares = _local_shares(rows, variances)
     floor = _RELATIVE_FLOOR * shares * variances
+    # Nor can a component be narrower than the digits that its mean is stored with.
+    floor = np.maximum(floor, (4 * np.finfo(rows.float_type).eps) ** 2 * (mean**2 + variances))
     # float32 cannot hold a covariance whose widest and narrowest directions are further apart.
     narrow = shares.min() == 1 and floor.min() > 1e-30
     return Units(mean, np.sqrt(variances), floor, rows.float_type if narrow else np.dtype(float))

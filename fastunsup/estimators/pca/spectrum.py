@@ -16,7 +16,7 @@ FLOAT64 = np.dtype(float)
 _TOLERANCE = {np.dtype(np.float32): 1e-4, FLOAT64: 1e-6}
 # A summed product errs by some roundings of its largest diagonal entry, and LAPACK by some of
 # the largest eigenvalue. Below these shares of the two, an eigenvalue may miss its tolerance.
-_TRUSTED_SHARE = {np.dtype(np.float32): 1e-2, FLOAT64: 1e-8}
+_TRUSTED_SHARE = {np.dtype(np.float32): 4e-2, FLOAT64: 1e-8}
 _TRUSTED_RATIO = 1e-9
 _ALWAYS_TALL = 128  # features
 
@@ -77,10 +77,17 @@ def _trusted(values: np.ndarray, count: int, largest_sum: float, dtype: np.dtype
     return values[count - 1] > max(_TRUSTED_SHARE[dtype] * largest_sum, _TRUSTED_RATIO * values[0])
 
 
+def _scaled_eigen(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns' sizes, and the eigenvalues and axes of their correlations."""
+    sizes = np.sqrt(np.maximum(products.diagonal(), 0))
+    divisors = np.where(sizes > 0, sizes, 1)
+    values, vectors = np.linalg.eigh(products / np.outer(divisors, divisors))
+    return sizes, np.maximum(values, 0), vectors.T
+
+
 def _root_of(products: np.ndarray) -> np.ndarray:
-    sizes = np.sqrt(np.where(products.diagonal() > 0, products.diagonal(), 1))
-    values, vectors = np.linalg.eigh(products / np.outer(sizes, sizes))
-    return np.sqrt(np.maximum(values, 0))[:, None] * vectors.T * sizes
+    sizes, values, axes = _scaled_eigen(products)
+    return np.sqrt(values)[:, None] * axes * sizes
 
 
 def _from_root(mean: np.ndarray, scale: np.ndarray, root: np.ndarray, request: Request) -> Spectrum:
@@ -95,9 +102,9 @@ def refined_root(rows: Rows, columns: Scatter) -> np.ndarray:
     A second pass sums the rows in the first one's axes, where small directions stand alone and
     are not rounded away beside large ones.
     """
-    sizes = np.sqrt(np.where(columns.summed > 0, columns.summed, 1))
-    axes = np.linalg.eigh(columns.products / np.outer(sizes, sizes))[1].T
-    turned = MappedRows(rows, lambda X: project(X, columns.mean, axes / sizes))
+    sizes, _, axes = _scaled_eigen(columns.products)
+    onto = axes / np.where(sizes > 0, sizes, np.inf)
+    turned = MappedRows(rows, lambda X: project(X, columns.mean, onto))
     return _root_of(scatter(turned, FLOAT64).products) @ axes * sizes
 
 
@@ -173,6 +180,7 @@ def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) 
             axes = combine_rows(X, origin, vectors[:spanned] * roots) / scale
             axes /= np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
             axes = _completed(axes) if spanned < count else axes
+            values[len(X) - 1 :] = 0
             return Spectrum(columns.mean, scale, values, total, axes)
     return _from_root(columns.mean, scale, (X - columns.mean) * roots[:, None], request)
 
