@@ -48,39 +48,42 @@ def _in_gmmx(X: np.ndarray, start: GaussianMixture) -> Any:
     return None
 
 
-def _fitters(X: np.ndarray, start: GaussianMixture) -> dict[str, Callable[[int], float]]:
-    """Each runs so many iterations, and returns the log-likelihood before the last."""
+def _in_scikit(X: np.ndarray, start: GaussianMixture) -> mixture.GaussianMixture:
+    model = mixture.GaussianMixture(start.n_components, **_given(start))
+    model._initialize(X, None)
+    model.covariances_, model.n_features_in_ = start.covariances_, X.shape[1]
+    return model
 
-    def fit(kind: type, n_iterations: int) -> float:
-        model = kind(start.n_components, max_iter=n_iterations, **_given(start))
-        # Given parameters replace the start, so it may as well be the cheapest.
-        return model.set_params(init_params="random_from_data").fit(X).lower_bound_
 
-    theirs = functools.partial(fit, mixture.GaussianMixture)
-    fitters = {
-        OURS: functools.partial(fit, GaussianMixture),
-        "scikit-learn": theirs,
-        "scikit-learn, one BLAS thread": threadpool_limits.wrap(1, "blas")(theirs),
-    }
-    if (model := _in_gmmx(X, start)) is not None:
-        data = jax.numpy.asarray(X)
-        fitters["gmmx"] = lambda n: float(
-            gmmx.EMFitter(n, **SETTINGS).fit(data, model).log_likelihood
-        )
-    return fitters
+def _by_difference(fit: Callable[[int], float]) -> Entry:
+    """An iteration's time is that between a long and a short fit, so that set-up cancels."""
+    fit(FEW), fit(MANY)  # compile
+    (short, score), (long, _) = (best_time(functools.partial(fit, n), 0.4) for n in (FEW, MANY))
+    return Entry((long - short) / (MANY - FEW), -score)
 
 
 def _race_iteration(name: str, X: np.ndarray, k: int, kind: str) -> float:
-    """An iteration's time is the difference between a long and a short fit, so set-up cancels."""
-    entries = {}
-    for label, fit in _fitters(X, _start(X, k, kind)).items():
-        if label in (OURS, "gmmx"):  # compile
-            fit(FEW), fit(MANY)
-        (short, _), (long, score) = (best_time(functools.partial(fit, n)) for n in (FEW, MANY))
-        entries[label] = Entry((long - short) / (MANY - FEW), -score)
-    return show(
-        f"EM iteration, {kind}, {name} {len(X)} × {X.shape[1]}, k={k}", entries, "loss per row"
-    )
+    start = _start(X, k, kind)
+
+    def ours(n: int) -> float:
+        return GaussianMixture(k, max_iter=n, **_given(start)).fit(X).lower_bound_
+
+    def theirs() -> float:
+        model = _in_scikit(X, start)
+        score, log_shares = model._e_step(X)
+        model._m_step(X, log_shares)
+        return -score
+
+    entries = {OURS: _by_difference(ours), "scikit-learn": Entry(*best_time(theirs, 0.6))}
+    with threadpool_limits(1, "blas"):
+        entries["scikit-learn, one BLAS thread"] = Entry(*best_time(theirs, 0.6))
+    if (model := _in_gmmx(X, start)) is not None:
+        data = jax.numpy.asarray(X)
+        entries["gmmx"] = _by_difference(
+            lambda n: float(gmmx.EMFitter(n, **SETTINGS).fit(data, model).log_likelihood)
+        )
+    title = f"EM iteration, {kind}, {name} {len(X)} × {X.shape[1]}, k={k}"
+    return show(title, entries, "loss per row")
 
 
 def _compare(race_one: Callable[..., float], variants: tuple[str, ...]) -> None:
@@ -98,8 +101,7 @@ def other_covariances() -> None:
 
 def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
     ours = _start(X, k, "full")
-    theirs = mixture.GaussianMixture(k, max_iter=0, **_given(ours)).fit(X[:1000])
-    run = functools.partial(getattr(theirs, method), X)
+    run = functools.partial(getattr(_in_scikit(X, ours), method), X)
     contenders = {
         OURS: functools.partial(getattr(ours, method), X),
         "scikit-learn": run,

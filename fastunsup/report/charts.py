@@ -83,7 +83,9 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
         axes = axes or Figure(figsize=(6, 4.6), layout="constrained").add_subplot(projection="3d")
         axes.set(xlabel=names[0], ylabel=names[1], zlabel=names[2])
         axes.set_box_aspect(None, zoom=0.85)
-        axes.locator_params(nbins=4)
+        axes.xaxis.labelpad = axes.yaxis.labelpad = axes.zaxis.labelpad = 10
+        axes.tick_params(labelsize=8)
+    axes.locator_params(nbins=5)
     labels, numbers = np.unique(groups, return_inverse=True)
     n_styles, size = min(len(labels), len(COLORS) * len(_MARKERS)), 20 if len(points) < 500 else 6
     marks = [
@@ -92,7 +94,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
     ]
     if 1 < len(labels) <= _LONGEST_LEGEND:
         texts = [str(label).replace("$", r"\$") for label in labels]  # not mathematics
-        beside = 1 if len(names) == 2 else 1.05, 0.5
+        beside = 1 if len(names) == 2 else 1.12, 0.5
         axes.legend(
             marks, texts, frameon=False, loc="center left", bbox_to_anchor=beside, fontsize=8
         )
