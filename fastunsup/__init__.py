@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, image, io, metrics, noise, plots, selection
+    from . import datasets, image, io, losses, metrics, noise, plots, selection
     from .estimators.base import ConvergenceWarning, NotFittedError
     from .estimators.kmeans import KMeans
     from .estimators.mixture import GaussianMixture
@@ -23,6 +23,7 @@ __all__ = [
     "datasets",
     "image",
     "io",
+    "losses",
     "metrics",
     "noise",
     "plots",

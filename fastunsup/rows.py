@@ -26,9 +26,21 @@ EQUAL_WEIGHTS = np.empty(0)
 @dataclass
 class Block:
     X: np.ndarray  # read-only and C-contiguous
-    weights: np.ndarray  # float64, or empty if all are 1
+    weights: np.ndarray  # float64, of each row or for NMF of each entry; empty if all are 1
     start: int  # the index of its first row in the whole
     state: dict[str, Any] = field(default_factory=dict)
+    _derived: tuple[Any, Any] | None = None
+
+    def derived(self, key: object, make: Callable[[], Result]) -> Result:
+        """Another form of the rows, kept while they are in memory and until the key changes."""
+        if self._derived is None or self._derived[0] != key:
+            self._derived = None
+            self._derived = key, make()
+        return self._derived[1]
+
+    def forget(self) -> None:
+        self.state.clear()
+        self._derived = None
 
     def all_weights(self) -> np.ndarray:
         """A weight for every row, even where they are equal."""
@@ -49,7 +61,8 @@ def read_only(array: np.ndarray) -> np.ndarray:
 def merge(first: Any, second: Any) -> Any:
     """Add two summaries: numbers, arrays, or tuples of them."""
     if not isinstance(first, tuple):
-        return first + second
+        narrow = getattr(first, "dtype", None) == np.float32
+        return (first.astype(float) if narrow else first) + second
     parts = map(merge, first, second)
     return first._make(parts) if hasattr(first, "_make") else tuple(parts)
 

@@ -22,6 +22,11 @@ def dtype(request):
 
 
 @pytest.fixture
+def low_rank(rng):
+    return rng.random((150, 4)) ** 2 @ rng.random((4, 60)) ** 2
+
+
+@pytest.fixture
 def data():
     """The path of a file of the full data sets. The test is skipped without it."""
 

@@ -31,6 +31,10 @@ def assert_close(actual, expected, dtype=np.float64, slack=200):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
 
 
+def rebuild(model, X):
+    return model.inverse_transform(model.fit_transform(X))
+
+
 def run_python(*args, **environment):
     command = [sys.executable, *args]
     done = subprocess.run(

@@ -138,7 +138,9 @@ def test_many_blocks_agree_with_one(model, X, monkeypatch):
     whole = result()
     monkeypatch.setattr(rows, "_BLOCK_ENTRIES", 1)
     monkeypatch.setattr(rows, "_LEAST_BLOCK_ROWS", 70)
-    assert result() == pytest.approx(whole, rel=0.02 if hasattr(model, "_loss") else 1e-9)
+    assert result() == pytest.approx(
+        whole, rel=0.02 if isinstance(model, NMF | RobustNMF) else 1e-9
+    )
 
 
 def test_repr_shows_what_was_set():

@@ -9,7 +9,7 @@ LAYERS = [
     {"kernels"},
     {"rows"},
     {"estimators"},
-    {"io", "metrics", "noise"},
+    {"io", "losses", "metrics", "noise"},
     {"report"},
     {"datasets", "image", "plots", "selection"},
     {"demo"},

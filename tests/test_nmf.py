@@ -2,18 +2,11 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize, nnls
 from scipy.special import huber
+from sklearn import decomposition
 
-from fastunsup import NMF, RobustNMF, datasets, noise
+from fastunsup import NMF, RobustNMF, datasets, io, noise
 from fastunsup.metrics import relative_reconstruction_error
-
-
-@pytest.fixture
-def low_rank(rng):
-    return rng.random((150, 4)) ** 2 @ rng.random((4, 60)) ** 2
-
-
-def rebuild(model, X):
-    return model.inverse_transform(model.fit_transform(X))
+from tests.helpers import frozen, rebuild
 
 
 @pytest.mark.parametrize("kind", [NMF, RobustNMF])
@@ -28,7 +21,7 @@ def test_recovers_a_low_rank_matrix(kind, missing, low_rank, dtype, rng):
     assert model.components_.min() >= 0
 
 
-@pytest.mark.parametrize("model", [NMF(3), RobustNMF(3, scale=0.05)])
+@pytest.mark.parametrize("model", [NMF(3), RobustNMF(3, loss="huber", scale=0.05)])
 def test_loss_falls_and_fit_transform_is_transform(model, low_rank):
     W = model.set_params(random_state=0).fit_transform(low_rank)
     np.testing.assert_array_equal(W, model.transform(low_rank))
@@ -44,7 +37,7 @@ def test_transform_is_non_negative_least_squares(low_rank, rng):
     np.testing.assert_allclose(model.transform(X), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("model", [NMF(10), RobustNMF(10)])
+@pytest.mark.parametrize("model", [NMF(10), RobustNMF(10, loss="huber")])
 def test_columns_of_unlike_sizes_end_no_worse_than_the_fit(model, rng):
     X = (1 + 0.2 * rng.random((150, 13))) * np.logspace(-1, 3, 13)
     W = model.set_params(random_state=0, tol=0, max_iter=300).fit_transform(X)
@@ -68,7 +61,7 @@ def test_close_float32_fit_keeps_a_true_loss(rng):
 
 def test_robust_transform_minimises_the_huber_loss(low_rank, rng):
     X = np.where(rng.random(low_rank.shape) < 0.1, 3, low_rank)
-    model = RobustNMF(4, random_state=0).fit(X)
+    model = RobustNMF(4, loss="huber", random_state=0).fit(X)
     for row, found in zip(X[:5], model.transform(X[:5]), strict=True):
 
         def loss(w, row=row):
@@ -90,13 +83,81 @@ def test_degenerate_data_gives_finite_factors(kind, case, low_rank):
     assert np.nanmax(abs(W @ model.components_ - X)) <= 0.1 * np.nanmax(X)
 
 
-def test_huber_resists_white_pixels():
-    clean = datasets.load_faces(reduce=3).X
-    noisy, mask = noise.white(clean, 0.2, random_state=0)
-    assert (mask.sum(axis=1) == 222).all()
-    np.testing.assert_array_equal(noisy, np.where(mask, 255, clean))
-    squared, robust = (
-        relative_reconstruction_error(clean, rebuild(kind(13, random_state=0), noisy))
-        for kind in (NMF, RobustNMF)
-    )
-    assert robust < 0.2 < 0.3 < squared
+@pytest.mark.parametrize("beta", [2, 1, 0, 0.5, 2.5])
+@pytest.mark.parametrize("alpha", [0, 1e-3])
+def test_multiplicative_updates_are_scikit_learns(beta, alpha, low_rank, rng):
+    X, W, H = low_rank + 0.1, rng.random((150, 3)), rng.random((3, 60))
+    shared = {"init": "custom", "solver": "mu", "beta_loss": beta, "tol": 0, "max_iter": 30}
+    shared |= {"alpha_W": alpha, "l1_ratio": 0.3}
+    ours = NMF(**shared).fit(X, W=frozen(W), H=frozen(H))
+    theirs = decomposition.NMF(**shared).fit(X, W=W, H=H)
+    np.testing.assert_allclose(ours.components_, theirs.components_, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("beta", [1, 0, 1.5])
+def test_divergences_fall_and_end_below_scikit_learns(beta, low_rank, rng):
+    X = rng.gamma(20, (low_rank + 0.05) / 20)
+    ours = NMF(4, beta_loss=beta, random_state=0).fit(X)
+    theirs = decomposition.NMF(4, beta_loss=beta, solver="mu", tol=0, max_iter=300).fit(X)
+    assert (np.diff(ours.loss_history_) <= 0).all()
+    assert ours.reconstruction_err_ <= 1.002 * theirs.reconstruction_err_
+    assert ours.reconstruction_err_**2 / 2 == pytest.approx(ours.loss_history_[-1], rel=0.01)
+
+
+def test_zeros_are_refused_where_the_divergence_is_infinite(low_rank):
+    low_rank[3, 4] = 0
+    with pytest.raises(ValueError, match="1 zeros"):
+        NMF(3, beta_loss="itakura-saito").fit(low_rank)
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5, 1])
+def test_penalties_mean_what_they_do_in_scikit_learn(ratio, low_rank):
+    shared = {"alpha_W": 0.01, "alpha_H": 0.003, "l1_ratio": ratio, "random_state": 0}
+    X, values = 7 * low_rank, []
+    for kind in NMF, decomposition.NMF:
+        model = kind(4, tol=0, max_iter=2000, **shared)
+        W, H = model.fit_transform(X), model.components_
+        on_W, on_H = (ratio * F.sum() + (1 - ratio) * np.square(F).sum() / 2 for F in (W, H))
+        values.append(np.square(X - W @ H).sum() / 2 + 0.01 * 60 * on_W + 0.003 * 150 * on_H)
+        assert getattr(model, "loss_history_", values)[-1] == pytest.approx(values[-1], rel=1e-4)
+    assert values[0] <= 1.002 * values[1]
+
+
+@pytest.mark.parametrize("init", ["nndsvd", "nndsvda", "nndsvdar"])
+def test_singular_starts(init, low_rank):
+    model = NMF(4, init=init, random_state=0).fit(low_rank + 0.01)
+    assert model.loss_history_[0] < 0.7 * NMF(4, random_state=0).fit(low_rank).loss_history_[0]
+    assert model.reconstruction_err_ < 0.02 * np.linalg.norm(low_rank)
+
+
+@pytest.mark.parametrize("size", [1, 1e4])
+def test_a_poor_start_does_not_end_the_fit_early(size, rng):
+    X = datasets.load_faces(reduce=6).X
+    long = NMF(8, tol=0, max_iter=3000, random_state=0).fit(X)
+    model = NMF(init="custom").fit(X, W=size * rng.random((130, 8)), H=rng.random((8, 270)))
+    assert model.reconstruction_err_ < 1.01 * long.reconstruction_err_
+
+
+@pytest.mark.parametrize("beta", [2, 1])
+def test_entry_weights_of_zero_are_missing_entries(beta, low_rank, rng):
+    lost, model = rng.random(low_rank.shape) < 0.3, NMF(3, beta_loss=beta, random_state=0)
+    expected = model.fit(np.where(lost, np.nan, low_rank)).components_
+    found = model.fit(np.where(lost, 2, low_rank), weights=~lost).components_
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_weighted_fit_minimises_the_weighted_loss(low_rank, rng):
+    weights, model = 5 * rng.random(low_rank.shape) ** 3, NMF(3, random_state=0)
+    W = model.fit_transform(low_rank, weights=weights)
+    loss = (weights * np.square(low_rank - W @ model.components_)).sum() / 2
+    assert model.loss_history_[-1] == pytest.approx(loss, rel=2e-3)
+    roots = np.sqrt(weights[0])
+    best = nnls((model.components_ * roots).T, low_rank[0] * roots)[0]
+    np.testing.assert_allclose(W[0], best, atol=1e-5)
+
+
+@pytest.mark.parametrize(("level", "expected"), [(0.1, 0.240), (0.2, 0.348), (0.4, 0.568)])
+def test_published_errors_on_orl(level, expected, data):
+    clean = io.read_faces(data("ORL"), reduce=2).X
+    rebuilt = rebuild(NMF(40, random_state=0), noise.white(clean, level, random_state=0)[0])
+    assert relative_reconstruction_error(clean, rebuilt) == pytest.approx(expected, rel=0.05)

@@ -7,7 +7,7 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import colors, kmeans, mixture, optima, pca, tile
+from . import colors, kmeans, mixture, nmf, optima, pca, tile
 
 GROUPS = {
     "tile": tile.against_blas,
@@ -27,6 +27,12 @@ GROUPS = {
     "pca-other": pca.fit_other_shapes,
     "pca-transform": pca.transform,
     "copies": pca.memory,
+    "nmf": nmf.squared,
+    "nmf-kl": nmf.kullback_leibler,
+    "nmf-robust": nmf.robust,
+    "nmf-other": nmf.other_shapes,
+    "nmf-transform": nmf.transform,
+    "nmf-memory": nmf.memory,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)

@@ -82,7 +82,7 @@ def nmf_section(faces: Faces, seed: int) -> Section:
     rank = min(max(faces.labels.max() + 1, 10), len(faces.X) // 2)
     noisy, _ = noise.white(faces.X, _WHITE_SHARE, random_state=seed)
     images = {"Clean": faces.X, "Noisy": noisy}
-    for name, kind in ("Squared loss", NMF), ("Huber loss", RobustNMF):
+    for name, kind in ("Squared loss", NMF), ("Adaptive loss", RobustNMF):
         model = kind(rank, random_state=seed)
         images[name] = model.inverse_transform(model.fit_transform(noisy))
     errors = [
@@ -94,7 +94,7 @@ def nmf_section(faces: Faces, seed: int) -> Section:
     return Section(
         f"NMF of faces with {_WHITE_SHARE:.0%} white pixels",
         f"NMF of rank {rank} sees only the noisy copies of {_describe(faces)}. Squared loss is "
-        "pulled towards the white pixels. Huber loss gives large residuals less weight. The error "
+        "pulled towards the white pixels. The adaptive loss learns to ignore them. The error "
         "is ‖clean − rebuilt‖ / ‖clean‖.",
         ("Faces", "Relative reconstruction error"),
         errors,

@@ -103,19 +103,21 @@ def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndar
     return array
 
 
-def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
+def check_weights(
+    given: ArrayLike | None, shape: tuple[int, ...], name: str = "sample_weight"
+) -> np.ndarray:
+    if given is None:
         return EQUAL_WEIGHTS
-    if isinstance(sample_weight, numbers.Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = check_array(sample_weight, "sample_weight", (n_rows,))
+    if isinstance(given, numbers.Real):
+        given = np.full(shape, given)
+    weights = check_array(given, name, shape)
     if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative at row {(weights < 0).argmax()}")
+        raise ValueError(f"{name} is negative at row {np.argwhere(weights < 0)[0, 0]}")
     if not weights.any():
-        raise ValueError("sample_weight is zero for every row; at least one must be positive")
+        raise ValueError(f"{name} is zero for every row; at least one must be positive")
     if not _WEIGHT_RANGE[0] <= weights.max() <= _WEIGHT_RANGE[1]:
         raise ValueError(
-            f"The largest sample_weight is {weights.max():.3g}: rescale it to between "
+            f"The largest {name} is {weights.max():.3g}: rescale it to between "
             f"{_WEIGHT_RANGE[0]} and {_WEIGHT_RANGE[1]}"
         )
     return weights
@@ -123,7 +125,7 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> np.ndarray:
 
 def check_rows(X: ArrayLike, sample_weight: ArrayLike | None = None, **allowed: bool) -> ArrayRows:
     matrix = check_matrix(X, "X", **allowed)
-    return ArrayRows(matrix, check_weights(sample_weight, len(matrix)))
+    return ArrayRows(matrix, check_weights(sample_weight, matrix.shape[:1]))
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

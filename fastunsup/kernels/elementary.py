@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba.extending import overload
 
-from .jit import inline
-from .vector import Vector, call_llvm, fma, maximum, operation
+from .jit import INLINE_OPTIONS, inline
+from .vector import Vector, VectorType, call_llvm, fma, maximum, minimum, operation, sqrt, where
 
 # ln 2 in two parts, the first so short that its product with an exponent is exact.
 _LN2_HEAD = 0.693359375
@@ -69,7 +70,7 @@ def _binary_exponent(builder: Any, x: Any) -> Any:
 
 @inline
 def exp(x: Vector) -> Vector:
-    """exp(x) for x ≤ 0, flushed to zero where it would be subnormal."""
+    """exp(x) where that does not overflow, flushed to zero where it would be subnormal."""
     x = maximum(x, -1000)
     n = _nearest_integer(x * (1 / math.log(2)))
     return _exp_series(fma(n, -_LN2_TAIL, fma(n, -_LN2_HEAD, x))) * _power_of_two(n)
@@ -82,3 +83,22 @@ def log(x: Vector) -> Vector:
     mantissa = x * _power_of_two(0 - n)  # in [1/√2, √2]
     s = (mantissa - 1) / (mantissa + 1)
     return fma(n, _LN2_HEAD, fma(n, _LN2_TAIL, s * _atanh_series(s * s)))
+
+
+def _lend_name(numpy_function: Any, on_vectors: Any) -> None:
+    """Let a formula written for NumPy run on vectors too."""
+
+    def choose(*operands: Any) -> Any:
+        return on_vectors if any(isinstance(kind, VectorType) for kind in operands) else None
+
+    overload(numpy_function, jit_options=INLINE_OPTIONS, strict=False)(choose)
+
+
+_lend_name(np.abs, lambda x: abs(x))
+_lend_name(np.sqrt, lambda x: sqrt(x))
+_lend_name(np.exp, lambda x: exp(minimum(x, 87)))
+_lend_name(np.log, lambda x: log(x))
+_lend_name(np.log1p, lambda x: log(1 + x))
+_lend_name(np.minimum, lambda a, b: minimum(a, b))
+_lend_name(np.maximum, lambda a, b: maximum(a, b))
+_lend_name(np.where, lambda mask, yes, no: where(mask, yes, no))

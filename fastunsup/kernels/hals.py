@@ -1,7 +1,8 @@
 """Coordinate descent on many non-negative least-squares problems that share a Gram matrix.
 
-Each lane minimises vᵀGv / 2 − bᵀv over v ≥ 0. With a factor of NMF along the lanes this is HALS
-(Cichocki and Phan 2009). A factor is stored as (components, items), padded by `new_factor`.
+Each lane minimises vᵀGv / 2 − bᵀv + a penalty, over v ≥ 0. With a factor of NMF along the lanes
+this is HALS (Cichocki and Phan 2009). A factor is stored as (components, items), padded by
+`new_factor`.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .jit import helper, inline, round_up
-from .memory import CACHE_LINE, load, scratch, store
+from .memory import CACHE_LINE, aligned_empty, load, scratch, store
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
@@ -22,6 +23,14 @@ class Descent(NamedTuple):
     max_sweeps: int
     tolerance: float  # a lane stops when a sweep gains this share of what its first gained
     momentum: float
+
+
+class Penalty(NamedTuple):
+    """cost·(l1·Σv + l2·‖v‖² / 2), with a cost for each item."""
+
+    l1: float
+    l2: float
+    costs: np.ndarray
 
 
 class Factor(NamedTuple):
@@ -36,24 +45,33 @@ def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
     line = CACHE_LINE // np.dtype(dtype).itemsize
     # An odd number of cache lines per row spreads a column over the cache's sets.
     stride = round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
-    return np.zeros((round_up(n_components, TILE_VECTORS), stride), dtype)
+    factor = aligned_empty((round_up(n_components, TILE_VECTORS), stride), dtype)
+    factor.fill(0)
+    return factor
+
+
+def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    factor = new_factor(len(values), values.shape[1], dtype)
+    factor[: len(values), : values.shape[1]] = values
+    return factor
 
 
 @inline
-def _step(
-    own: np.ndarray, targets: np.ndarray, gram: np.ndarray, j: int, fitted: Vector, active: Vector
-) -> Vector:
+def _step(own: np.ndarray, work: np.ndarray, j: int, fitted: Vector, active: Vector) -> Vector:
     """Minimise over coordinate j, given fitted = (Gv)[j], and return the change."""
-    before = load(own, j)
-    rate = 1 / gram[j, j] if gram[j, j] > np.finfo(gram.dtype).tiny else 0.0
-    after = where(active, maximum(fma(load(targets, j) - fitted, rate, before), 0), before)
+    before, target, rate = load(own, j), load(work, j), load(work, len(own) + j)
+    slope = target - load(work, 2 * len(own)) * before - fitted
+    after = where(active, maximum(fma(slope, rate, before), 0), before)
     store(own, j, after)
     return after - before
 
 
 @helper
-def descend(own: np.ndarray, targets: np.ndarray, descent: Descent) -> None:
-    """Improve one vector-wide strip in place. A lane's result does not depend on the others."""
+def _descend(own: np.ndarray, work: np.ndarray, descent: Descent) -> None:
+    """Improve one vector-wide strip in place. A lane's result does not depend on the others.
+
+    `work` holds b, then the inverse of each coordinate's curvature, and last the ridge.
+    """
     gram = descent.gram
     gain, enough = full(own, 1), full(own, 0)
     for sweep in range(descent.max_sweeps):
@@ -64,12 +82,12 @@ def descend(own: np.ndarray, targets: np.ndarray, descent: Descent) -> None:
         for j in range(0, len(own), TILE_VECTORS):
             # The tile gives Gv for four coordinates; each then allows for those before it.
             a, b, c, d = multiply_add(zero_tile(own), gram, j, own, 0, len(own))
-            a = _step(own, targets, gram, j, a, active)
-            b = _step(own, targets, gram, j + 1, fma(a, gram[j, j + 1], b), active)
+            a = _step(own, work, j, a, active)
+            b = _step(own, work, j + 1, fma(a, gram[j, j + 1], b), active)
             c = fma(a, gram[j, j + 2], fma(b, gram[j + 1, j + 2], c))
-            c = _step(own, targets, gram, j + 2, c, active)
+            c = _step(own, work, j + 2, c, active)
             d = fma(a, gram[j, j + 3], fma(b, gram[j + 1, j + 3], fma(c, gram[j + 2, j + 3], d)))
-            d = _step(own, targets, gram, j + 3, d, active)
+            d = _step(own, work, j + 3, d, active)
             gain = fma(a * a, gram[j, j], fma(b * b, gram[j + 1, j + 1], gain))
             gain = fma(c * c, gram[j + 2, j + 2], fma(d * d, gram[j + 3, j + 3], gain))
         if sweep == 0:
@@ -82,35 +100,40 @@ def copy_strip(factor: np.ndarray, first: int, strip: np.ndarray) -> None:
         store(strip, j, load(factor, (j, first)))
 
 
-@inline
-def extrapolate(own: np.ndarray, momentum: float, old: Factor, new: Factor, first: int) -> None:
-    for j in range(len(own)):
-        plain = load(own, j)
-        step = plain - load(old.plain, (j, first))
-        store(new.plain, (j, first), plain)
-        store(new.point, (j, first), maximum(fma(step, momentum, plain), 0))
-
-
 @parallel
 def _improve(
-    queue: np.ndarray, targets: np.ndarray, descent: Descent, old: Factor, new: Factor
+    queue: np.ndarray,
+    targets: np.ndarray,
+    penalty: Penalty,
+    descent: Descent,
+    old: Factor,
+    new: Factor,
 ) -> None:
-    width = lanes(targets)
-    own, strip = scratch(len(targets), width, targets), scratch(len(targets), width, targets)
+    width, rank = lanes(targets), len(targets)
+    own, work = scratch(rank, width, targets), scratch(2 * rank + 1, width, targets)
+    tiny = np.finfo(targets.dtype).tiny ** 0.5
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
+            cost = load(penalty.costs, first)
             copy_strip(old.point, first, own)
-            copy_strip(targets, first, strip)
-            descend(own, strip, descent)
-            extrapolate(own, descent.momentum, old, new, first)
+            for j in range(rank):
+                store(work, j, load(targets, (j, first)) - cost * penalty.l1)
+                store(work, rank + j, 1 / maximum(cost * penalty.l2 + descent.gram[j, j], tiny))
+            store(work, 2 * rank, cost * penalty.l2)
+            _descend(own, work, descent)
+            for j in range(rank):
+                plain = load(own, j)
+                step = plain - load(old.plain, (j, first))
+                store(new.plain, (j, first), plain)
+                store(new.point, (j, first), maximum(fma(step, descent.momentum, plain), 0))
 
 
-def improve(old: Factor, targets: np.ndarray, descent: Descent) -> Factor:
+def improve(
+    old: Factor, n_items: int, targets: np.ndarray, penalty: Penalty, descent: Descent
+) -> Factor:
     """Descend from `old` on the problems whose b are the columns of `targets`."""
-    n_items, dtype = targets.shape[1], old.point.dtype
-    padded = np.zeros_like(old.point)
-    padded[: len(targets), :n_items] = targets
-    new = Factor(np.zeros_like(padded), np.zeros_like(padded))
+    dtype = old.point.dtype
+    new = Factor(np.zeros_like(old.point), np.zeros_like(old.point))
     height = rows_per_task(n_items, 4 * descent.gram.size, lanes_of(dtype))
-    _improve(n_items, height, padded, descent, old, new)
+    _improve(n_items, height, targets.astype(dtype, copy=False), penalty, descent, old, new)
     return new

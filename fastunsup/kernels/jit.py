@@ -17,10 +17,13 @@ ALLOCATOR_OPTIONS = _HELPER_OPTIONS | {"_nrt": True}
 INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
 
 
-def kernel(function: Callable[..., Any], *, parallel: bool = False) -> Callable[..., Any]:
-    """Compile, on first use, a function that Python calls. It is cached on disk."""
+def kernel(
+    function: Callable[..., Any], *, parallel: bool = False, cached: bool = True
+) -> Callable[..., Any]:
+    """Compile, on first use, a function that Python calls."""
     dispatcher = njit(**_OPTIONS, _nrt=True, parallel=parallel)(function)
-    dispatcher._cache = cache_for(function)
+    if cached:
+        dispatcher._cache = cache_for(function)
     return dispatcher
 
 

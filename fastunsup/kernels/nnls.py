@@ -1,4 +1,4 @@
-"""Exact non-negative least squares for each row, reweighted under a loss.
+"""Exact non-negative least squares for each row, with or without a weight for each entry.
 
 Coordinate descent crawls when components are nearly parallel, and majorising crawls when most
 entries are missing or far off. An active-set method on each row's own Gram matrix does neither.
@@ -7,20 +7,19 @@ All of it is float64.
 
 import numpy as np
 
+from .hals import Penalty
 from .jit import helper, inline, round_up, summation
-from .losses import Loss, terms
 from .memory import load, scratch, store
-from .scalar import row_sum
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
-from .tile import multiply_add, zero_tile
+from .tile import add_product
 from .vector import fma, full, lanes, where
 
 _RIDGE = 1e-13  # keeps dependent components solvable
-# A missing entry leans this much towards its present fit, so that a component which the row
-# hardly shows cannot run away.
-_MISSING_WEIGHT = 1e-4
-_MOST_STEPS, _SETTLED = 100, 1e-4
+# An entry of no weight leans this much towards its present fit, so that a component which the
+# row hardly shows cannot run away.
+_LEAN = 1e-4
+_DEPTH = 128
 
 
 @summation
@@ -87,78 +86,75 @@ def nnls(system: np.ndarray, point: np.ndarray, free: np.ndarray, lower: np.ndar
 
 
 @helper
-def _weigh(
-    row: np.ndarray, point: np.ndarray, H: np.ndarray, loss: Loss, weighted: np.ndarray
-) -> float:
-    """Fill `weighted` with ωH and then ωx at this point, and return the row's loss."""
-    rank, total = len(H), full(H, 0)
-    for f in range(0, H.shape[1], lanes(H)):
-        x, fit = load(row, (0, f)), full(H, 0)
-        for j in range(rank):
-            fit = fma(load(H, (j, f)), point[0, j], fit)
-        value, weight = terms(loss, where(x == x, x - fit, 0))
-        weight, total = where(x == x, weight, _MISSING_WEIGHT), total + value
-        for j in range(rank):
-            store(weighted, (j, f), weight * load(H, (j, f)))
-        store(weighted, (rank, f), weight * where(x == x, x, fit))
-    store(row, (1, 0), total)
-    return row_sum(row[:, : lanes(H)], 1)
-
-
-@helper
-def _multiply_out(weighted: np.ndarray, strips: np.ndarray, system: np.ndarray) -> None:
-    for strip in range(len(strips)):
-        column = strip * lanes(system)
-        for j in range(column, len(weighted), TILE_VECTORS):
-            tile = multiply_add(zero_tile(system), weighted, j, strips[strip], 0, strips.shape[1])
-            for i in range(TILE_VECTORS):
-                store(system, (j + i, column), tile[i])
+def _weighted_system(
+    row: np.ndarray,
+    point: np.ndarray,
+    H: np.ndarray,
+    strips: np.ndarray,
+    weighted: np.ndarray,
+    system: np.ndarray,
+) -> None:
+    """H·diag(ω)·Hᵀ and then H·diag(ω)·x, where `row` holds x and then ω."""
+    rank, width = len(H), lanes(H)
+    system[:] = 0
+    for first in range(0, H.shape[1], weighted.shape[1]):
+        depth = min(weighted.shape[1], H.shape[1] - first)
+        for f in range(0, depth, width):
+            given, fit = load(row, (1, first + f)), full(H, 0)
+            weight = where(given > 0, given, _LEAN)
+            for j in range(rank):
+                h = load(H, (j, first + f))
+                fit = fma(h, point[0, j], fit)
+                store(weighted, (j, f), weight * h)
+            store(weighted, (rank, f), weight * where(given > 0, load(row, (0, first + f)), fit))
+        for strip in range(len(strips)):
+            top = strip * width
+            add_product(weighted[top:], strips[strip, first:], depth, system[top:], top)
 
 
 @parallel
-def _polish(
+def _solve(
     queue: np.ndarray,
     X: np.ndarray,
-    unit: float,
+    weights: np.ndarray,
     H: np.ndarray,
     strips: np.ndarray,
     gram: np.ndarray,
-    loss: Loss | None,
+    penalty: Penalty,
     W: np.ndarray,
 ) -> None:
-    rank, n_features, height = len(H), X.shape[1], round_up(len(H) + 1, TILE_VECTORS)
-    row, weighted = scratch(2, H.shape[1], H), scratch(height, H.shape[1], H)
+    rank, height = len(H), round_up(len(H) + 1, TILE_VECTORS)
+    row, weighted = scratch(2, H.shape[1], H), scratch(height, round_up(_DEPTH, lanes(H)), H)
     system, lower = scratch(height, len(strips) * lanes(H), H), scratch(rank + 1, rank, H)
     free = np.empty(rank, np.intp)
-    for i in range(rank):
-        for j in range(rank):
-            system[i, j] = gram[i, j]
     for _, start, stop in claim(queue):
         for i in range(start, stop):
-            point = W[i : i + 1]
-            for f in range(n_features):
-                row[0, f] = X[i, f] / unit
-            if loss is None:
+            if weights.size:
+                for f in range(X.shape[1]):
+                    row[0, f], row[1, f] = X[i, f], weights[i, f]
+                _weighted_system(row, W[i : i + 1], H, strips, weighted, system)
+            else:
                 for j in range(rank):
-                    system[rank, j] = _dot(H, j, row, 0, n_features)
-                nnls(system, point, free, lower)
-                continue
-            last = np.inf
-            for _ in range(_MOST_STEPS):
-                value = _weigh(row, point, H, loss, weighted)
-                if not last - value > _SETTLED * value + 1e-24:
-                    break
-                _multiply_out(weighted, strips, system)
-                nnls(system, point, free, lower)
-                last = value
+                    system[rank, j] = X[i, j]
+                    for t in range(j + 1):
+                        system[j, t] = gram[j, t]
+            for j in range(rank):
+                system[j, j] += penalty.costs[i] * penalty.l2
+                system[rank, j] -= penalty.costs[i] * penalty.l1
+            nnls(system, W[i : i + 1], free, lower)
 
 
-def polish(X: np.ndarray, unit: float, H: np.ndarray, loss: Loss | None, W: np.ndarray) -> None:
-    """Make W (rows, rank) the best coefficients for X / unit, in place and from a good guess."""
+def solve_rows(
+    X: np.ndarray, weights: np.ndarray, H: np.ndarray, penalty: Penalty, guess: np.ndarray
+) -> np.ndarray:
+    """The W ≥ 0 (rows, rank) that minimises Σ weights·(X − WH)² / 2. Empty weights are all 1."""
     (rank, n_features), width = H.shape, lanes_of(float)
-    padded = np.zeros((round_up(rank, width), round_up(n_features, width)))
-    padded[:rank, :n_features] = H
-    strips = np.ascontiguousarray(padded.reshape(-1, width, padded.shape[1]).swapaxes(1, 2))
-    row_work = rank**3 + rank * n_features * (8 if loss is None else 4 * rank) + 1024
-    height = rows_per_task(len(X), row_work, 1)
-    _polish(len(X), height, X, unit, padded[:rank], strips, H @ H.T, loss, W)
+    wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
+    wide[:rank, :n_features] = H
+    strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
+    W, given = np.array(guess, float, order="C"), X if weights.size else X @ H.T
+    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * weights.shape[1] + 1024, 1)
+    given, weights = (np.require(part, float, ["C", "W"]) for part in (given, weights))
+    penalty = penalty._replace(costs=penalty.costs.astype(float))
+    _solve(len(X), height, given, weights, wide[:rank], strips, H @ H.T, penalty, W)
+    return W

@@ -43,6 +43,15 @@ def _step(builder: Any, a: Any, b: Any, total: Any) -> Any:
     return builder.add(total, builder.add(even, odd))
 
 
+def _keep_rolled(branch: Any) -> None:
+    """Unrolled, the loop runs out of registers for its addresses, and takes longer to compile."""
+    module = branch.module
+    name = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = loop, name  # LLVM wants a loop's node to name itself
+    branch.set_metadata("llvm.loop", loop)
+
+
 @intrinsic
 def multiply_add(
     _: Any, tile: Any, left: Any, row: Any, right: Any, column: Any, depth: Any
@@ -74,6 +83,8 @@ def multiply_add(
                 factor = broadcast(builder, factor, width)
                 for total, operand in zip(sums[i], operands, strict=True):
                     builder.store(_step(builder, factor, operand, builder.load(total)), total)
+            last_block = builder.block
+        _keep_rolled(last_block.terminator)
         vectors = [cgutils.pack_array(builder, [builder.load(r) for r in v]) for v in sums]
         return cgutils.pack_array(builder, vectors)
 

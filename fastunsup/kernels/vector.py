@@ -113,6 +113,7 @@ for _name, _instruction in ("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("
         lanewise(_operator, 2, getattr(ir.IRBuilder, _instruction))
 for _operator, _symbol in (operator.lt, "<"), (operator.gt, ">"), (operator.eq, "=="):
     lanewise(_operator, 2, _comparison(_symbol), is_mask=True)
+lanewise(operator.neg, 1, ir.IRBuilder.fneg)
 lanewise(operator.invert, 1, ir.IRBuilder.not_, is_mask=True)
 lanewise(abs, 1, lambda builder, a: call_llvm(builder, "fabs", a))
 

@@ -1,85 +1,149 @@
 import numpy as np
 import pytest
 from scipy.optimize import nnls
+from scipy.special import kl_div
 
-from fastunsup.estimators.nmf.factoriser import as_factor
-from fastunsup.kernels.factorization import (
-    BIN_EDGES,
-    Problem,
-    gram_of,
-    improve_coefficients,
-    summarise_coefficients,
-)
-from fastunsup.kernels.hals import Descent, improve
-from fastunsup.kernels.losses import Huber, Squared
-from fastunsup.kernels.nnls import polish
-from tests.helpers import assert_close, frozen
+from fastunsup.estimators.nmf.objective import as_factor, per_item
+from fastunsup.kernels import rules
+from fastunsup.kernels.hals import Descent, Penalty, improve, padded
+from fastunsup.kernels.losses import LOSSES
+from fastunsup.kernels.multiplicative import Scaling, rescale
+from fastunsup.kernels.nnls import solve_rows
+from fastunsup.kernels.rules import Rule
+from fastunsup.kernels.sweep import Data, Side, entry_weights, sweep_columns, sweep_rows
+from tests.helpers import assert_close
 
-UNIT, SCALE, SWEEPS, MOMENTUM = 2.0, 0.25, 2, 0.5
+SWEEPS, MOMENTUM, L1, L2, ATOM = 2, 0.5, 0.02, 0.1, 1.25
 
 
-def plain_hals(factor, targets, gram):
-    new = factor.astype(float)
-    for _ in range(SWEEPS):
-        for j in range(len(new)):
-            new[j] = np.maximum(new[j] + (targets[j] - gram[j] @ new) / gram[j, j], 0)
-    return np.maximum(new + MOMENTUM * (new - factor), 0), new
+def of_residuals(value, weight):
+    def terms(x, fit, scale):
+        t = abs(x - fit) / scale
+        return scale**2 * value(t, x), fit, weight(t, x) * (x - fit), weight(t, x)
+
+    return terms
 
 
-def assert_factor(actual, expected, dtype):
-    for found, wanted in zip(actual, expected, strict=True):
-        assert_close(found[: len(wanted), : wanted.shape[1]], wanted, dtype, 2000)
+def ramp(t, x):
+    return np.where(x == ATOM, (1 - t) / 4, (3 - t) / 2).clip(0, 1)
+
+
+def area_under_ramp(t, x):
+    steps = (np.arange(400) + 0.5) / 400
+    t = np.minimum(t, np.where(x == ATOM, 1, 3))
+    return t * t * sum(ramp(step * t, x) * step for step in steps) / len(steps)
+
+
+def twin_of(loss):
+    return of_residuals(lambda t, _: loss.value(t), lambda t, _: loss.weight(t))
+
+
+# A twin gives the loss, the part of the first operand that ignores trust, the rest of it, and the
+# second operand.
+TWINS = {
+    "squared": (Rule(rules.squared), lambda x, f, _: ((x - f) ** 2 / 2, f, x - f, 1)),
+    "filled": (Rule(rules.filled), lambda x, _, scale: (0, scale, x - scale, 1)),
+    "kl": (Rule(rules.kullback_leibler, (1e-12, 1)), lambda x, f, _: (kl_div(x, f), 0, x / f, 1)),
+    "is": (
+        Rule(rules.itakura_saito, (1e-12, 0)),
+        lambda x, f, _: (x / f - np.log(x / f) - 1, 0, x / f**2, 1 / f),
+    ),
+    "beta": (
+        Rule(rules.beta_divergence, (1e-12, 3)),
+        lambda x, f, _: ((x**3 + 2 * f**3 - 3 * x * f**2) / 6, 0, x * f, f**2),
+    ),
+    "mixture": (Rule(rules.mixture, (3, 2, ATOM, 1, 4)), of_residuals(area_under_ramp, ramp)),
+} | {
+    name: (Rule(type(LOSSES[name])), twin_of(LOSSES[name]))
+    for name in ("huber", "hypersurface", "cim", "truncated-cauchy")
+}
+
+
+def assert_padded(found, wanted, dtype):
+    assert_close(found[: len(wanted), : wanted.shape[1]], wanted, dtype, 2000)
 
 
 @pytest.fixture
 def factors(shape, dtype, rng):
     n_rows, n_features, rank = shape
-    W, H = (rng.uniform(0.1, 1, (rank, n)).astype(dtype) / rank**0.5 for n in (n_rows, n_features))
+    W, H = (rng.uniform(0.1, 1, (rank, n)) / rank**0.5 for n in (n_rows, n_features))
     return rng.uniform(0.5, 2, (n_rows, n_features)).astype(dtype), W.astype(dtype), H.astype(dtype)
 
 
-def test_improve(factors, dtype):
+def side(factor, scales, emphases):
+    dtype = factor.dtype
+    return Side(padded(factor, dtype), per_item(scales, dtype), per_item(emphases, dtype))
+
+
+def test_plain_products(factors, dtype):
     X, W, H = factors
-    gram = gram_of(as_factor(W, dtype).point, len(X))
-    found = improve(as_factor(H, dtype), W @ X, Descent(gram.astype(dtype), SWEEPS, 0.0, MOMENTUM))
-    assert_factor(found, plain_hals(H, W @ X, W.astype(float) @ W.T), dtype)
+    sides = [side(F, *np.ones((2, F.shape[1]))) for F in (W, H)]
+    data = Data(X, np.empty((0, 0), dtype))
+    assert_padded(sweep_rows(data, *sides, None, 1).products[0], H.astype(float) @ X.T, dtype)
+    assert_padded(sweep_columns(data, *sides, None, 1).products[0], W.astype(float) @ X, dtype)
 
 
-@pytest.mark.parametrize("loss", [None, Huber(SCALE)])
-def test_both_passes(factors, loss, dtype):
+@pytest.mark.parametrize("name", TWINS)
+def test_sweeps_under_a_rule(name, factors, dtype, rng):
+    (X, W, H), (rule, twin) = factors, TWINS[name]
+    X.flat[2::5], X.flat[1::7] = ATOM, np.nan
+    given = rng.uniform(0.2, 1, X.shape).astype(dtype)
+    by_row, by_column = (rng.uniform(0.7, 1, (2, n)) for n in X.shape)
+    fit, trust = W.T.astype(float) @ H, np.where(np.isnan(X), 0, given)
+    value, base, pull, second = twin(
+        np.where(np.isnan(X), fit, X), fit, np.outer(by_row[0], by_column[0])
+    )
+    value, operands = trust * value, (base + trust * pull, trust * second)
+    arguments = Data(X, given), side(W, *by_row), side(H, *by_column), rule
+
+    for sweep, factor, emphases, turn in (
+        (sweep_rows, H, by_column[1], np.transpose),
+        (sweep_columns, W, by_row[1], np.asarray),
+    ):
+        found, losses = sweep(*arguments, 2), emphases @ turn(value)
+        for product, operand in zip(found.products, operands, strict=True):
+            assert_padded(product, factor * emphases @ turn(operand), dtype)
+        assert_padded(found.sums, losses[None], np.float32 if name == "mixture" else dtype)
+    assert_close(entry_weights(*arguments), operands[1] * by_row[1][:, None], dtype, 2000)
+
+
+def test_improve(factors, dtype, rng):
     X, W, H = factors
-    fit, target = W.T.astype(float) @ H, X / UNIT
-    if loss:
-        X.flat[1::7] = np.nan
-        residuals = X / UNIT - fit
-        target = fit + np.nan_to_num(residuals).clip(-SCALE, SCALE)
-    X, problem = frozen(X), Problem(as_factor(H, dtype).point, UNIT, loss)
-
-    descent = Descent(gram_of(problem.components, X.shape[1]).astype(dtype), SWEEPS, 0.0, MOMENTUM)
-    found = improve_coefficients(X, as_factor(W, dtype), problem, descent)
-    assert_factor(found, plain_hals(W, H @ target.T, H.astype(float) @ H.T), dtype)
-
-    summary = summarise_coefficients(X, as_factor(W, dtype).point, problem)
-    assert_close(summary.products[: len(W)], W @ target, dtype)
-    assert_close(summary.gram[: len(W), : len(W)], W.astype(float) @ W.T)
-    if loss:
-        sizes = abs(residuals)
-        values = np.where(sizes < SCALE, sizes**2 / 2, SCALE * (sizes - SCALE / 2))
-        assert_close(summary.loss, np.nansum(values), dtype)
-        expected = np.histogram(sizes[::4], BIN_EDGES)[0]
-        assert abs(summary.histogram.cumsum() - expected.cumsum()).max() <= 1
-        assert summary.histogram.sum() == expected.sum()
+    costs, gram, new = rng.random(H.shape[1]), W.astype(float) @ W.T, H.astype(float)
+    for _ in range(SWEEPS):
+        for j, target in enumerate(W @ X):
+            slope = target - gram[j] @ new - costs * (L1 + L2 * new[j])
+            new[j] = np.maximum(new[j] + slope / (gram[j, j] + costs * L2), 0)
+    wide = padded(W, dtype)
+    penalty, descent = Penalty(L1, L2, per_item(costs, dtype)), (wide @ wide.T, SWEEPS, 0.0)
+    found = improve(
+        as_factor(H, dtype), H.shape[1], padded(W @ X, dtype), penalty, Descent(*descent, MOMENTUM)
+    )
+    assert_padded(found.plain, new, dtype)
+    assert_padded(found.point, np.maximum(new + MOMENTUM * (new - H), 0), dtype)
 
 
-@pytest.mark.parametrize("loss", [None, Squared(1.0)])
-def test_polish(shape, loss, rng):
+@pytest.mark.parametrize("exponent", [1.0, 0.5])
+def test_rescale(exponent, factors, dtype, rng):
+    H = factors[2]
+    (above, below), costs = rng.uniform(0.1, 1, (2, *H.shape)), rng.random(H.shape[1])
+    new = H * (above / (below + costs * (L1 + L2 * H))) ** exponent
+    new = np.maximum(new, 0.1 * new.max(axis=0))
+    products = np.stack([padded(above, dtype), padded(below, dtype)])
+    penalty, scaling = Penalty(L1, L2, per_item(costs, dtype)), (len(H), exponent, 0.1, MOMENTUM)
+    found = rescale(as_factor(H, dtype), H.shape[1], products, penalty, Scaling(*scaling))
+    assert_padded(found.plain, new, dtype)
+    assert_padded(found.point, new * (new / H).clip(0.1, 4) ** MOMENTUM, dtype)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_solve_rows(shape, weighted, rng):
     n_rows, n_features, rank = shape[0] // 8 + 1, shape[1], 6 * shape[2]
     X, H, W = (rng.random(s) for s in ((n_rows, n_features), (rank, n_features), (n_rows, rank)))
-    if loss:
-        X[:, 1::3] = np.nan
-    polish(frozen(X), UNIT, H, loss, W)
-    seen = ~np.isnan(X[0])
-    for row, found in zip(X[:, seen] / UNIT, W, strict=True):
-        best = nnls(H[:, seen].T, row, maxiter=10_000)[1]
-        assert np.linalg.norm(row - found @ H[:, seen]) == pytest.approx(best, abs=1e-5)
+    roots = rng.uniform(0.1, 1, X.shape) if weighted else np.ones(X.shape)
+    weights = roots**2 if weighted else np.empty((0, 0))
+    W = solve_rows(X, weights, H, Penalty(0.0, 0.0, np.ones(n_rows)), W)
+    for row, root, found in zip(X, roots, W, strict=True):
+        best = nnls((H * root).T, row * root, maxiter=10_000)[1]
+        assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)
     assert W.min() >= 0

@@ -1,5 +1,6 @@
 """Non-negative matrix factorisation."""
 
-from .estimator import NMF, RobustNMF
+from .estimator import NMF
+from .robust import RobustNMF
 
 __all__ = ["NMF", "RobustNMF"]

@@ -1,130 +1,207 @@
-"""The engine of NMF: extrapolated HALS on a reweighted target, for any loss.
-
-It works on X / unit, where the unit is the root mean square of X, so that no rule depends on
-the data's units.
-"""
+"""The fit of NMF under any loss: a step on H and one on W, with momentum while that helps."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...kernels.factorization import (
-    BIN_EDGES,
-    Problem,
-    Summary,
-    gram_of,
-    improve_coefficients,
-    summarise_coefficients,
-)
-from ...kernels.hals import Descent, Factor, improve, new_factor
-from ...kernels.losses import Loss, Squared
+from ...kernels.hals import Factor, Penalty
+from ...kernels.rules import LOSS
+from ...kernels.sweep import Side, sweep_columns, sweep_rows
 from ...rows import Block, Rows
+from .objective import (
+    SQUARED,
+    Objective,
+    Prepared,
+    Problem,
+    as_factor,
+    fix_components,
+    per_item,
+    prepare,
+    weigh_rows,
+)
 
-_SWEEPS, _SWEEP_TOLERANCE = 8, 0.01
-# A step can move a residual by about the scale, so the scale comes down gradually, and a learned
-# one has a floor. A smaller scale never raises the loss.
-FIRST_SCALE, _SCALE_DECAY, _SCALE_FLOOR = 1.0, 0.8, 0.01
 _CANCELLATION = 1e4  # roundings of ‖X‖²
 _WINDOW = 10  # iterations over which progress is judged
+_NEGLIGIBLE = 1e-8  # of ‖X‖²
+_TUNING_GAP, _SETTLED_GAP, _MOST_TUNINGS = 3, 12, 40
 
 
-def as_factor(values: np.ndarray, dtype: np.dtype) -> Factor:
-    padded = new_factor(len(values), values.shape[1], dtype)
-    padded[: len(values), : values.shape[1]] = values
-    return Factor(padded, padded)
+class Coefficients(NamedTuple):
+    """What a block keeps for its rows."""
+
+    W: Factor
+    scales: np.ndarray
+    emphases: np.ndarray
+    sums: np.ndarray  # of the last sweep over the rows
+
+    def side(self) -> Side:
+        return Side(self.W.point, self.scales, self.emphases)
 
 
-def median_size(histogram: np.ndarray) -> float:
-    running = np.concatenate([[0], histogram.cumsum()])
-    return float(np.interp(running[-1] / 2, running, BIN_EDGES)) if running[-1] else 0.0
+class Summary(NamedTuple):
+    products: np.ndarray  # Wᵀ times the operands
+    gram: np.ndarray
+    sums: np.ndarray  # by column
+    loss: float  # with the penalty on W; without the data's part if there is no rule
 
 
-def _summarise(block: Block, problem: Problem) -> Summary:
-    return summarise_coefficients(block.X, block.state["W"].point, problem)
+class Tuner(Protocol):
+    def tune(self, rows: Rows, problem: Problem, summary: Summary) -> Objective | None:
+        """The objective with new scales, or None if they have settled."""
 
 
-def _try_step(block: Block, problem: Problem, descent: Descent) -> Summary:
-    block.state["trial"] = improve_coefficients(block.X, block.state["W"], problem, descent)
-    return summarise_coefficients(block.X, block.state["trial"].point, problem)
+def start_coefficients(values: np.ndarray, dtype: np.dtype) -> Coefficients:
+    ones = per_item(np.ones(values.shape[1]), dtype)
+    return Coefficients(as_factor(values, dtype), ones, ones, np.empty(0))
+
+
+def prepared_rows(block: Block, objective: Objective) -> Prepared:
+    return block.derived(objective.dtype, lambda: prepare(block.X, block.weights, objective))
+
+
+def _summarise(block: Block, problem: Problem, key: str = "kept") -> Summary:
+    (objective, H, _), own, n_rows = problem, block.state[key], len(block.X)
+    prepared, loss = prepared_rows(block, objective), 0.0
+    if objective.row_loss:
+        sums = sweep_rows(prepared.data, own.side(), H, SQUARED, 0).sums
+        losses, emphases = weigh_rows(sums[LOSS, :n_rows], prepared, objective)
+        own, loss = own._replace(sums=sums), losses.sum()
+    if objective.row_loss or block.weights.size:
+        emphases = emphases if objective.row_loss else prepared.emphases
+        block.state[key] = own = own._replace(emphases=per_item(emphases, objective.dtype))
+    found = sweep_columns(prepared.data, own.side(), H, objective.rule, objective.n_products)
+    if not objective.row_loss:
+        loss = found.sums[LOSS, : len(objective.emphases)] @ objective.emphases
+    if objective.direct and not objective.rule:
+        loss = sweep_rows(prepared.data, own.side(), H, SQUARED, 0).sums[LOSS, :n_rows].sum()
+    loss += np.sum(objective.on_rows.by_item(own.W.point[:, :n_rows]))
+    return Summary(found.products, objective.gram(own.side(), n_rows), found.sums, float(loss))
+
+
+def _try_step(block: Block, problem: Problem, momentum: float) -> Summary:
+    (objective, H, gram), own = problem, block.state["kept"]
+    rule = None if objective.complete and objective.row_loss else objective.rule
+    data = prepared_rows(block, objective).data
+    products, sums = sweep_rows(data, own.side(), H, rule, objective.n_products)
+    penalty = Penalty(*objective.on_rows, 1 / own.emphases)
+    W = objective.step(own.W, len(block.X), products, gram, penalty, momentum)
+    block.state["trial"] = own._replace(W=W, sums=sums)
+    return _summarise(block, problem, "trial")
 
 
 def _accept_step(block: Block) -> None:
-    block.state["W"] = block.state.pop("trial")
+    block.state["kept"] = block.state.pop("trial")
+
+
+def _widen(block: Block) -> None:
+    own, dtype, n_rows = block.state["kept"], np.dtype(float), len(block.X)
+    wide = start_coefficients(own.W.point[:, :n_rows], dtype)
+    block.state["kept"] = wide._replace(scales=per_item(own.scales[:n_rows], dtype), sums=own.sums)
 
 
 class Factoriser:
     """H and the summary of the last accepted step. Wᵀ is in the blocks' state.
 
-    A step that raises the loss is dropped, and the next is taken without momentum.
+    A step that raises the loss is dropped, and the next is taken without momentum (Ang and
+    Gillis 2019). `squares` is ‖X‖² in the engine's units.
     """
 
     def __init__(
         self,
-        components: np.ndarray,
-        rows: Rows,
-        unit: float,
-        loss: Loss | None,
-        learn_scale: bool,
+        H: np.ndarray,
+        objective: Objective,
+        squares: float,
         tol: float,
+        tuner: Tuner | None = None,
     ) -> None:
-        self.components = self._trial = as_factor(components, rows.float_type)
-        self.unit, self._tol = unit, tol
-        self._final_scale = None if loss is None or learn_scale else loss.scale
-        self.loss = None if loss is None else loss._replace(scale=max(loss.scale, FIRST_SCALE))
-        self._summary: Summary | None = None
-        self._loss_value = np.inf
+        self.objective, self._squares, self._tol, self._tuner = objective, squares, tol, tuner
+        self._kept = self._trial = as_factor(H, objective.dtype)
+        self._n_features, self._loss = H.shape[1], np.nan
         self._momentum, self._push, self._most_push = 0.0, 0.5, 1.0
+        self._n_steps, self._n_tunings, self._last_change, self._next_tuning = 0, 0, 0, _TUNING_GAP
 
-    def _value(self, summary: Summary, H: np.ndarray, rows: Rows) -> float:
-        if self.loss is not None:
-            return summary.loss
-        # ‖X − WH‖² = ‖X‖² − 2⟨WᵀX, H⟩ + ⟨WᵀW, HHᵀ⟩, and ‖X‖² is the number of entries.
-        cross = np.einsum("ij,ij", summary.products, H[:, : rows.n_features])
-        fit = np.vdot(summary.gram, self._gram)
-        return max(rows.n_rows * rows.n_features - 2 * cross + fit, 0) / 2
+    @property
+    def components(self) -> np.ndarray:
+        return self._kept.point[: self.objective.rank, : self._n_features]
 
-    def _descent(self, gram: np.ndarray, rows: Rows) -> Descent:
-        return Descent(gram.astype(rows.float_type), _SWEEPS, _SWEEP_TOLERANCE, self._momentum)
+    def _value(self, summary: Summary, problem: Problem) -> float:
+        objective, H = self.objective, problem.H.factor
+        value = summary.loss + np.sum(objective.on_columns.by_item(H[:, : self._n_features]))
+        if objective.rule or objective.direct:
+            return float(value)
+        # ‖X − WH‖² = ‖X‖² − 2⟨WᵀX, H⟩ + ⟨WᵀW, HHᵀ⟩
+        cross = np.vecdot(summary.products[0], H).sum(dtype=float)
+        fit = np.vdot(summary.gram.astype(float), problem.gram)
+        return float(value + max(self._squares - 2 * cross + fit, 0) / 2)
 
-    def _guard_against_cancellation(self, rows: Rows) -> None:
-        """Once the fit is close, the expanded loss has too few digits left to judge a step."""
-        share = 2 * self._loss_value / (rows.n_rows * rows.n_features)
-        if self.loss is None and share < _CANCELLATION * np.finfo(rows.float_type).eps:
-            self.loss, self._final_scale = Squared(FIRST_SCALE), FIRST_SCALE
-            problem = Problem(self.components.point, self.unit, self.loss)
-            self._loss_value = rows.summarise(_summarise, problem).loss
+    def _measure(self, rows: Rows) -> None:
+        self._problem = fix_components(self.objective, self._kept.point)
+        self._summary = rows.summarise(_summarise, self._problem)
+        self._loss = self._value(self._summary, self._problem)
 
-    def summarise(self, rows: Rows) -> float:
-        H = self._trial.point
-        problem, self._gram = Problem(H, self.unit, self.loss), gram_of(H, rows.n_features)
-        if self._summary is None:
-            self._summary = rows.summarise(_summarise, problem)
-            self._loss_value = self._value(self._summary, H, rows)
-            return self._loss_value
-        summary = rows.summarise(_try_step, problem, self._descent(self._gram, rows))
-        value = self._value(summary, H, rows)
-        if value <= self._loss_value:
+    def _sharpen(self, rows: Rows) -> None:
+        """Rounding hides the progress that is left, so compute with more digits if possible."""
+        objective = self.objective
+        if objective.dtype.itemsize < rows.float_type.itemsize:
+            self._kept = as_factor(self.components, rows.float_type)
+            self.objective = objective._replace(dtype=rows.float_type)
+            rows.visit(_widen)
+        elif not objective.rule and not objective.direct:
+            self.objective = objective._replace(direct=True)
+        else:
+            return
+        self._measure(rows)
+
+    def _step(self, rows: Rows) -> None:
+        problem = fix_components(self.objective, self._trial.point)
+        summary = rows.summarise(_try_step, problem, self._momentum)
+        value, rounded_away = self._value(summary, problem), False
+        if value <= self._loss or self.objective.plain:
             rows.visit(_accept_step)
-            self.components, self._summary, self._loss_value = self._trial, summary, value
+            self._kept, self._problem, self._summary = self._trial, problem, summary
+            self._loss = value
             self._momentum = self._push = min(1.05 * self._push, self._most_push)
             self._most_push = min(1.01 * self._most_push, 1.0)
         else:
+            rounded_away = self._momentum == 0
             self._most_push, self._push, self._momentum = self._push, self._push / 1.5, 0.0
-        self._guard_against_cancellation(rows)
-        return self._loss_value
+        cancels = (
+            2 * self._loss < _CANCELLATION * np.finfo(self.objective.dtype).eps * self._squares
+        )
+        if rounded_away or (cancels and not self.objective.rule):
+            self._sharpen(rows)
+
+    def _tune(self, rows: Rows) -> None:
+        assert self._tuner is not None
+        objective = self._tuner.tune(rows, self._problem, self._summary)
+        self._next_tuning += _TUNING_GAP if objective else _SETTLED_GAP
+        if objective:
+            self.objective, self._last_change = objective, self._n_steps
+            self._n_tunings += 1
+            self._measure(rows)
+
+    def summarise(self, rows: Rows) -> float:
+        if np.isnan(self._loss):
+            self._measure(rows)
+            at_start = self._loss
+            self._step(rows)  # on W alone, which comes first as in Lee and Seung
+            return at_start
+        self._step(rows)
+        self._n_steps += 1
+        if self._tuner and self._n_steps == self._next_tuning and self._n_tunings < _MOST_TUNINGS:
+            self._tune(rows)
+        return self._loss
 
     def update(self, rows: Rows) -> None:
-        assert self._summary is not None
-        products, gram, _, histogram = self._summary
-        self._trial = improve(self.components, products, self._descent(gram, rows))
-        if self.loss is not None and self.loss.scale != self._final_scale:
-            scale = self.loss.scale
-            goal = self._final_scale or max(median_size(histogram), _SCALE_FLOOR)
-            # A learned scale lets small changes go, so that the objective comes to stand still.
-            if self._final_scale or goal < 0.97 * scale:
-                self.loss = self.loss._replace(scale=max(goal, _SCALE_DECAY * scale))
+        products, gram, _, _ = self._summary
+        penalty = Penalty(*self.objective.on_columns, 1 / self._problem.H.emphases)
+        self._trial = self.objective.step(
+            self._kept, self._n_features, products, gram, penalty, self._momentum
+        )
 
     def has_converged(self, losses: Sequence[float]) -> bool:
-        if len(losses) <= _WINDOW or not self._tol:
+        if self._n_steps < self._last_change + _WINDOW or not self._tol:
             return False
-        return losses[-1 - _WINDOW] - losses[-1] <= _WINDOW * self._tol * losses[-1]
+        size = losses[-1] + _NEGLIGIBLE * self._squares
+        return losses[-1 - _WINDOW] - losses[-1] <= _WINDOW * self._tol * size

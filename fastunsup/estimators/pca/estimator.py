@@ -109,7 +109,7 @@ class PCA(Estimator):
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         matrix = check_shape(X)
-        rows = ArrayRows(matrix, check_weights(sample_weight, len(matrix)))
+        rows = ArrayRows(matrix, check_weights(sample_weight, matrix.shape[:1]))
         seen = rows.summarise(tally)
         request = self._request(seen, rows.n_features)
         with one_blas_thread():

@@ -1,0 +1,155 @@
+"""The one pass of NMF over X ≈ WH: products of X, or of a function of X and WH, with a factor.
+
+For a step on W the rows lie along the lanes, and for a step on H the columns. A rule (see
+`rules`) may first turn each panel of X into other operands, given the same panel of WH. Neither
+WH nor the weights are ever stored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .hals import copy_strip
+from .jit import helper, inline, round_up
+from .memory import load, scratch, store
+from .panel import consecutive_rows, pack, pack_columns, row_list
+from .rules import N_SUMS, Panels, Rule, apply_rule, rule_address
+from .target import TILE_VECTORS, lanes_of
+from .tasks import claim, parallel, rows_per_task
+from .tile import add_product, multiply_add, zero_tile
+from .vector import full, lanes
+
+_DEPTH = 64  # vectors in a panel; two of them stay in the first-level cache
+_BAND = 16 * _DEPTH  # products summed in the tile's type, and the least that a task keeps sums for
+
+
+class Data(NamedTuple):
+    X: np.ndarray  # in the factors' type, with NaN where missing
+    trust: np.ndarray  # a weight from 0 to 1 for each entry, or empty
+
+
+class Side(NamedTuple):
+    """The rows, or the columns. All three are padded as `new_factor` pads."""
+
+    factor: np.ndarray  # Wᵀ or H
+    scales: np.ndarray  # an entry's scale is its row's times its column's
+    emphases: np.ndarray  # multiply each item's entries, in the other side's sums
+
+
+class Sweep(NamedTuple):
+    """For each item along the lanes, padded like its factor."""
+
+    products: np.ndarray  # (0 to 2, k, items): the other factor times each operand
+    sums: np.ndarray  # (N_SUMS, items): the rule's, if there is one
+
+
+@helper
+def _pack(
+    X: np.ndarray,
+    rows: np.ndarray,
+    first: int,
+    offset: int,
+    zeros: np.ndarray,
+    by_rows: bool,
+    panel: np.ndarray,
+) -> None:
+    if by_rows:
+        pack(X[:, offset:], rows, zeros, 1.0, panel)
+    elif first + lanes(panel) <= X.shape[1]:
+        for i in range(len(zeros)):
+            store(panel, i, load(X, (offset + i, first)))
+    else:
+        _clear(panel)
+        pack_columns(X[offset:, first:], len(zeros), zeros, 1.0, panel)
+
+
+@inline
+def _clear(strip: np.ndarray) -> None:
+    for j in range(len(strip)):
+        store(strip, j, full(strip, 0))
+
+
+@parallel
+def _sweep(
+    queue: np.ndarray,
+    data: Data,
+    own: Side,
+    other: Side,
+    by_rows: bool,
+    rule: int,
+    parameters: np.ndarray,
+    out: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    X, like = data.X, own.factor
+    (n_items, n_others), width, rank = X.shape if by_rows else X.shape[::-1], lanes(like), len(like)
+    n_strips, n_products = -(-n_items // width), (out.shape[1] - N_SUMS) // rank
+    strip, sums = scratch(rank, width, like), scratch(out.shape[1], width, like)
+    x, fit = scratch(_DEPTH, width, like), scratch(_DEPTH, width, like)
+    trust, along = scratch(_DEPTH if data.trust.size else 1, width, like), scratch(3, _DEPTH, like)
+    panels = Panels(x, fit, trust, along, scratch(1, width, like), sums[-N_SUMS:], parameters)
+    rows = row_list(like)
+    store(trust, 0, full(like, 1))
+    for _, start, stop in claim(queue):
+        for cell in range(start, stop):
+            band, first = cell // n_strips, cell % n_strips * width
+            consecutive_rows(first, n_items, rows)
+            copy_strip(own.factor, first, strip)
+            store(panels.across, 0, load(own.scales, first))
+            _clear(sums)
+            for offset in range(band * _BAND, min((band + 1) * _BAND, n_others), _DEPTH):
+                depth, partner = min(_DEPTH, n_others - offset), other.factor[:, offset:]
+                _pack(X, rows, first, offset, along[2, :depth], by_rows, x)
+                if rule:
+                    if data.trust.size:
+                        _pack(data.trust, rows, first, offset, along[2, :depth], by_rows, trust)
+                    for i in range(0, depth, TILE_VECTORS):
+                        tile = multiply_add(zero_tile(like), partner.T, i, strip, 0, rank)
+                        for t in range(TILE_VECTORS):
+                            store(fit, i + t, tile[t])
+                    for i in range(depth):
+                        along[0, i] = other.scales[offset + i]
+                        along[1, i] = other.emphases[offset + i]
+                    apply_rule(rule, panels, depth)
+                    for i in range(depth if weights.size else 0):
+                        store(weights, (offset + i, first), load(fit, i))
+                for p in range(n_products):
+                    add_product(partner, fit if p else x, depth, sums[p * rank :], 0)
+            for j in range(len(sums)):
+                store(out, (band, j, first), load(sums, j))
+
+
+def _launch(
+    data: Data, own: Side, other: Side, by_rows: bool, rule: Rule | None, n: int, seen: np.ndarray
+) -> Sweep:
+    n_items, n_others = data.X.shape if by_rows else data.X.shape[::-1]
+    (rank, stride), dtype = own.factor.shape, own.factor.dtype
+    width, n_bands = lanes_of(dtype), -(-n_others // _BAND)
+    n_cells = n_bands * -(-n_items // width)
+    out = np.empty((n_bands, n * rank + N_SUMS, stride), dtype)
+    out[:, :, round_up(n_items, width) :] = 0
+    height = rows_per_task(
+        n_cells, min(_BAND, n_others) * width * (rank + 16) * (2 if rule else 1), 1
+    )
+    address = rule_address(rule.terms, dtype) if rule else 0
+    parameters = np.array([rule.parameters if rule else ()], dtype)
+    _sweep(n_cells, height, data, own, other, by_rows, address, parameters, out, seen)
+    total = out[0] if n_bands == 1 else out.sum(axis=0, dtype=float if n_bands > 16 else dtype)
+    return Sweep(total[:-N_SUMS].reshape(n, rank, stride), total[-N_SUMS:].astype(float))
+
+
+def sweep_rows(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
+    """H times the transposed operands. A row's result does not depend on the other rows."""
+    return _launch(data, W, H, True, rule, n_products, np.empty((0, 0), W.factor.dtype))
+
+
+def sweep_columns(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
+    """Wᵀ times the operands."""
+    return _launch(data, H, W, False, rule, n_products, np.empty((0, 0), W.factor.dtype))
+
+
+def entry_weights(data: Data, W: Side, H: Side, rule: Rule) -> np.ndarray:
+    """The rule's second operand, which for a loss of residuals is the weight of each entry."""
+    weights = np.empty((len(data.X), H.factor.shape[1]), W.factor.dtype)
+    _launch(data, H, W, False, rule, 0, weights)
+    return weights[:, : data.X.shape[1]]
