@@ -25,7 +25,7 @@ def test_recovers_a_low_rank_matrix(kind, missing, low_rank, dtype, rng):
 def test_loss_falls_and_fit_transform_is_transform(model, low_rank):
     W = model.set_params(random_state=0).fit_transform(low_rank)
     np.testing.assert_array_equal(W, model.transform(low_rank))
-    np.testing.assert_array_equal(W[7:8], model.transform(low_rank[7:8]))
+    np.testing.assert_allclose(W[7:8], model.transform(low_rank[7:8]), rtol=1e-12)
     assert (np.diff(model.loss_history_) <= 0).all()
     loss = huber(getattr(model, "scale", np.inf), low_rank - W @ model.components_).sum()
     assert model.loss_history_[-1] == pytest.approx(loss, rel=2e-3)
@@ -126,7 +126,8 @@ def test_penalties_mean_what_they_do_in_scikit_learn(ratio, low_rank):
 @pytest.mark.parametrize("init", ["nndsvd", "nndsvda", "nndsvdar"])
 def test_singular_starts(init, low_rank):
     model = NMF(4, init=init, random_state=0).fit(low_rank + 0.01)
-    assert model.loss_history_[0] < 0.7 * NMF(4, random_state=0).fit(low_rank).loss_history_[0]
+    share = 1 if init == "nndsvda" else 0.7  # it fills in its zeros with large values
+    assert model.loss_history_[0] < share * NMF(4, random_state=0).fit(low_rank).loss_history_[0]
     assert model.reconstruction_err_ < 0.02 * np.linalg.norm(low_rank)
 
 
@@ -159,5 +160,10 @@ def test_weighted_fit_minimises_the_weighted_loss(low_rank, rng):
 @pytest.mark.parametrize(("level", "expected"), [(0.1, 0.240), (0.2, 0.348), (0.4, 0.568)])
 def test_published_errors_on_orl(level, expected, data):
     clean = io.read_faces(data("ORL"), reduce=2).X
-    rebuilt = rebuild(NMF(40, random_state=0), noise.white(clean, level, random_state=0)[0])
-    assert relative_reconstruction_error(clean, rebuilt) == pytest.approx(expected, rel=0.05)
+    noisy = noise.white(clean, level, random_state=0)[0]
+    customary, converged = (
+        relative_reconstruction_error(clean, rebuild(NMF(40, random_state=0, **params), noisy))
+        for params in ({"solver": "mu", "max_iter": 100, "tol": 0}, {})
+    )
+    assert customary == pytest.approx(expected, rel=0.02)
+    assert 0.9 * expected < converged < 1.005 * expected

@@ -7,7 +7,7 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import colors, kmeans, mixture, nmf, optima, pca, tile
+from . import colors, kmeans, mixture, nmf, optima, pca, robustness, tile
 
 GROUPS = {
     "tile": tile.against_blas,
@@ -33,6 +33,7 @@ GROUPS = {
     "nmf-other": nmf.other_shapes,
     "nmf-transform": nmf.transform,
     "nmf-memory": nmf.memory,
+    "nmf-quality": robustness.quality,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)

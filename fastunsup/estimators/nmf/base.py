@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,7 @@ from ..validation import (
     check_matrix,
     check_non_negative,
     check_seed,
+    check_share,
     check_weights,
 )
 from .coefficients import Solution, solutions
@@ -142,8 +143,7 @@ class Factorisation(Estimator):
     def _penalised(self, objective: Objective, rows: Rows) -> Objective:
         alpha_W = check_non_negative("alpha_W", self.alpha_W)
         alpha_H = alpha_W if self.alpha_H == "same" else check_non_negative("alpha_H", self.alpha_H)
-        if (ratio := check_non_negative("l1_ratio", self.l1_ratio)) > 1:
-            raise ValueError(f"l1_ratio must be from 0 to 1, not {ratio}")
+        ratio = check_share("l1_ratio", self.l1_ratio)
 
         def elastic(strength: float) -> Elastic:
             if not strength:
@@ -217,7 +217,7 @@ class Factorisation(Estimator):
             squares = census.squares / objective.unit**2
             start = self._start(rows, objective, (W, H), rng)
             if objective.beta != 2 and not objective.plain and self.init != "custom":
-                start = by_squared_loss(rows, objective, start, squares)
+                start = by_squared_loss(rows, objective, start, squares, max_iter)
             run = Factoriser(
                 start,
                 objective,
@@ -272,7 +272,7 @@ class Factorisation(Estimator):
         return combine(X, self.components_)
 
 
-def _check_factor(values: ArrayLike, name: str, shape: tuple[int, int]) -> np.ndarray:
+def _check_factor(values: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
     factor = check_matrix(values, name, allow_negative=False).astype(float)
     if factor.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but its shape is {factor.shape}")

@@ -92,7 +92,7 @@ def _descend(
 
 def _by_multiplying(start: Solution, problem: Problem, tol: float) -> Solution:
     W, active = start.W.copy(), np.arange(len(start.W))
-    part, ages, before, last = start, np.zeros(len(W)), None, np.inf
+    part, ages, before, last = start, np.zeros(len(W)), None, np.full(len(W), np.inf)
     for _ in range(_MOST_ROUNDS):
         part, _, losses, before = _descend(part, problem, ages, _ROUND_STEPS, before)
         W[active] = part.W
@@ -131,7 +131,7 @@ def _by_annealing(start: Solution, problem: Problem) -> Solution:
 
 def _by_reweighting(start: Solution, problem: Problem, H: np.ndarray) -> Solution:
     objective, W, active = problem.objective, start.W.copy(), np.arange(len(start.W))
-    rule, part, last = objective.rule or SQUARED, start, np.inf
+    rule, part, last = objective.rule or SQUARED, start, np.full(len(W), np.inf)
     for _ in range(_MOST_EXACT_STEPS):
         side = part.side()
         found = sweep_rows(part.prepared.data, side, problem.H, rule, 0)

@@ -12,7 +12,7 @@ from .objective import Elastic, Objective
 
 NNDSVD = "nndsvd", "nndsvda", "nndsvdar"
 _OVERSAMPLING, _POWER_STEPS = 8, 3
-_SQUARED_STEPS, _LIFT = 12, 0.01
+_SQUARED_STEPS, _LIFT = (12, 100), 0.05
 
 
 def _keep(block: Block, values: np.ndarray, objective: Objective) -> None:
@@ -114,10 +114,12 @@ def _lift_rows(block: Block, objective: Objective) -> None:
     _keep(block, _lifted(W), objective)
 
 
-def by_squared_loss(rows: Rows, objective: Objective, H: np.ndarray, squares: float) -> np.ndarray:
-    """Improve a start for another divergence by a few steps of HALS, which go much further."""
+def by_squared_loss(
+    rows: Rows, objective: Objective, H: np.ndarray, squares: float, max_iter: int
+) -> np.ndarray:
+    """Improve a start for another divergence by steps of HALS, which go much further."""
     squared = objective._replace(beta=2.0, on_rows=Elastic(), on_columns=Elastic())
     run = Factoriser(H, squared, squares, tol=0)
-    iterate(run, rows, _SQUARED_STEPS)
+    iterate(run, rows, int(np.clip(max_iter // 10, *_SQUARED_STEPS)))
     rows.visit(_lift_rows, objective)
     return _lifted(run.components)
