@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from . import datasets, image, io, losses, metrics, noise, plots, selection
+    from . import datasets, image, io, losses, metrics, noise, plots, selection, study
     from .estimators.base import ConvergenceWarning, NotFittedError
     from .estimators.kmeans import KMeans
     from .estimators.mixture import GaussianMixture
@@ -28,6 +28,7 @@ __all__ = [
     "noise",
     "plots",
     "selection",
+    "study",
 ]
 
 # Names are imported on first use, so that `fastunsup --help` does not wait for Numba.

@@ -5,13 +5,15 @@ from tests.helpers import ROOT, run_python
 
 # From the bottom up. A module may import from its own package and from the lines above it.
 LAYERS = [
-    {"__version__"},
+    {"__version__", "host"},
     {"kernels"},
     {"rows"},
+    {"io"},
     {"estimators"},
-    {"io", "losses", "metrics", "noise"},
+    {"losses", "metrics", "noise"},
     {"report"},
     {"datasets", "image", "plots", "selection"},
+    {"study"},
     {"demo"},
     {"cli"},
     {"__main__", "__init__"},

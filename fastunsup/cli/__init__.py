@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import compress, demo
+from . import compress, demo, robustness
 from .options import describe
 
-_COMMANDS = demo, compress
+_COMMANDS = demo, compress, robustness
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .options import add_seed, describe, whole_number
+from .options import add_command, add_seed, describe, whole_number
 
 if TYPE_CHECKING:
     from ..image import ImageCode
@@ -22,13 +22,8 @@ _EXAMPLES = """examples:
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
-        "compress",
-        help="reduce images to a few colours or tiles",
-        description="Reduce images to K colours or K prototype tiles, and report error and size.",
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    summary = "reduce images to K colours or K prototype tiles, and report error and size"
+    parser = add_command(commands, "compress", summary, _EXAMPLES)
     add, source = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     add("images", nargs="+", type=Path, metavar="IMAGE")
     source.add_argument("-k", type=whole_number(1), help="the number of colours, or of tiles")
@@ -39,11 +34,9 @@ def register(commands: Any) -> None:
     add_seed(parser)
     parser.set_defaults(run=_compress)
 
-    parser = commands.add_parser(
-        "decompress",
-        help="turn a compressed file back into an image",
-        description="Turn a file from `fastunsup compress` into an image.",
-        epilog="example: fastunsup decompress cat.npz -o cat.png",
+    example = "example: fastunsup decompress cat.npz -o cat.png"
+    parser = add_command(
+        commands, "decompress", "turn a compressed file back into an image", example
     )
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="IMAGE")

@@ -4,16 +4,13 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .options import add_seed, grid
+from .options import add_command, add_seed, grid
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser(
-        "demo",
-        help="fit all four models to images and write a report",
-        description="Fit all four models to the bundled images or your own, and write report.html.",
-        epilog="example: fastunsup demo --image cat.jpg --faces data/ORL -o report",
-    )
+    summary = "fit all four models to the bundled images or your own, and write a report"
+    example = "example: fastunsup demo --image cat.jpg --faces data/ORL -o report"
+    parser = add_command(commands, "demo", summary, example)
     add = parser.add_argument
     add("-o", "--output", type=Path, default="fastunsup-demo", metavar="DIR", help="(%(default)s)")
     add("--image", type=Path, metavar="FILE", help="a photo, for tiles and colours")

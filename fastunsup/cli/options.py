@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Callable
+from typing import Any
 
 
 def whole_number(least: int) -> Callable[[str], int]:
@@ -14,10 +15,31 @@ def whole_number(least: int) -> Callable[[str], int]:
     return parse
 
 
+def list_of(kind: Callable[[str], Any]) -> Callable[[str], list]:
+    def comma_separated(text: str) -> list:
+        return [kind(part.strip()) for part in text.split(",") if part.strip()]
+
+    return comma_separated
+
+
 def grid(text: str) -> tuple[int, int]:
     if not (match := re.fullmatch(r"\s*(\d+)\s*[xX×,]\s*(\d+)\s*", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not ROWSxCOLUMNS, such as 75x100")
     return int(match[1]), int(match[2])
+
+
+def add_command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
+    return commands.add_parser(
+        name,
+        help=summary,
+        description=f"{summary[0].upper()}{summary[1:]}.",
+        epilog=examples,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--threads", type=whole_number(1), metavar="N", help="(all cores)")
 
 
 def add_seed(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from ..io import Faces, read_image
-from ..io.faces import shrink
+from ..io.faces import Reduce, shrink
 
+FACE_CREDIT = "Faces: Olivetti Research Laboratory (Samaria and Harter 1994)."
 _FOLDER = Path(__file__).parent
 _FACE_HEIGHT, _FACE_WIDTH = 112, 92
 
@@ -16,7 +17,7 @@ def load_photo() -> np.ndarray:
     return read_image(_FOLDER / "photo.png")
 
 
-def load_faces(reduce: int = 1) -> Faces:
+def load_faces(reduce: Reduce = 1) -> Faces:
     """Ten 92×112 faces each of 13 people, from the ORL database (Olivetti Research Laboratory).
 
     Returns `X, labels, shape` as `io.read_faces` does.

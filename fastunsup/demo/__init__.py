@@ -28,6 +28,6 @@ def run_demo(folder: Path, sources: Sources, seed: int = 0) -> Path:
     _log.info("4/5 PCA of faces")
     sections.append(pca_section(inputs.faces, inputs.faces_name))
     _log.info("5/5 NMF of noisy faces")
-    sections.append(nmf_section(inputs.faces, seed))
+    sections.append(nmf_section(inputs.faces, inputs.faces_name, seed))
     files = [path for path in (sources.image, sources.tiles) if path]
     return write_report(folder, "fastunsup demo", sections, inputs.credit, files)

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from .. import noise, plots
-from ..estimators.nmf import NMF, RobustNMF
+from .. import plots
 from ..estimators.pca import PCA
 from ..io.faces import Faces, shrink
-from ..metrics import relative_reconstruction_error
 from ..report import charts
-from ..report.page import Picture, Section
+from ..report.page import Picture, Section, Table
+from ..study import Dataset, Protocol
+from ..study.figures import pictures
+from ..study.runner import run
+from ..study.tables import score_tables
 
 _N_SHOWN = 10
 _MOST_COMPONENTS = 100
-_WHITE_SHARE = 0.2
+_LOSSES, _LEVELS = ("l2", "huber", "truncated-cauchy", "adaptive", "oracle"), (0, 0.1, 0.2)
 
 
 def _at_most(faces: Faces, n_pixels: int) -> Faces:
@@ -56,8 +58,7 @@ def pca_section(faces: Faces, name: str) -> Section:
         "PCA of faces",
         f"From {name}, {_describe(faces)}. Each face is the mean plus a weighted sum of "
         "eigenfaces, and the first few carry most of the variance.",
-        ("Components", "Variance kept"),
-        [(str(count), f"{kept[count - 1]:.1f}%") for count in counts],
+        [Table(("Components", "Variance kept"), [(str(n), f"{kept[n - 1]:.1f}%") for n in counts])],
         [
             Picture(
                 "pca-eigenfaces.png",
@@ -76,27 +77,20 @@ def pca_section(faces: Faces, name: str) -> Section:
     )
 
 
-def nmf_section(faces: Faces, seed: int) -> Section:
+def nmf_section(faces: Faces, name: str, seed: int) -> Section:
     faces = _at_most(faces, 2600)
     # One component per person is customary.
     rank = min(max(faces.labels.max() + 1, 10), len(faces.X) // 2)
-    noisy, _ = noise.white(faces.X, _WHITE_SHARE, random_state=seed)
-    images = {"Clean": faces.X, "Noisy": noisy}
-    for name, kind in ("Squared loss", NMF), ("Adaptive loss", RobustNMF):
-        model = kind(rank, random_state=seed)
-        images[name] = model.inverse_transform(model.fit_transform(noisy))
-    errors = [
-        (name, f"{relative_reconstruction_error(faces.X, rebuilt):.3f}")
-        for name, rebuilt in list(images.items())[1:]
-    ]
-    shown = _shown(faces)
-    gallery = charts.gallery({name: rows[shown] for name, rows in images.items()}, faces.shape)
+    protocol = Protocol(_LOSSES, levels=_LEVELS, ranks=[rank], repeats=2, seed=seed)
+    results = run([Dataset(name, *faces, white=255)], protocol)
+    for error in results.failures.values():
+        raise ValueError(f"NMF of {name} failed: {error}")
+    (panel,) = results.panels
     return Section(
-        f"NMF of faces with {_WHITE_SHARE:.0%} white pixels",
-        f"NMF of rank {rank} sees only the noisy copies of {_describe(faces)}. Squared loss is "
-        "pulled towards the white pixels. The adaptive loss learns to ignore them. The error "
-        "is ‖clean − rebuilt‖ / ‖clean‖.",
-        ("Faces", "Relative reconstruction error"),
-        errors,
-        [Picture("nmf-faces.png", charts.png(gallery), "Clean, noisy and rebuilt faces.", True)],
+        f"NMF of faces with up to {_LEVELS[-1]:.0%} white pixels",
+        f"NMF sees only noisy copies of {_describe(faces)}. Squared loss (l2) is pulled towards "
+        "the white pixels, robust losses discount them, and the oracle is told where they are. The "
+        "error is ‖clean − rebuilt‖ / ‖clean‖. For a whole study, run fastunsup robustness.",
+        list(score_tables(results, panel, "rre")),
+        pictures(results, panel, "nmf", ["faces", "metrics"]),
     )

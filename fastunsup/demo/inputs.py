@@ -75,6 +75,6 @@ def load_inputs(sources: Sources) -> Inputs:
     faces_name = sources.faces.resolve().name if sources.faces else "the ORL sample"
     credits = [
         "" if sources.image else "Photo: Rachel Michetti, CC0.",
-        "" if sources.faces else "Faces: Olivetti Research Laboratory (Samaria and Harter 1994).",
+        "" if sources.faces else datasets.FACE_CREDIT,
     ]
     return Inputs(tiles, eight_bit(photo), photo_name, faces, faces_name, " ".join(credits))

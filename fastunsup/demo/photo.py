@@ -7,7 +7,7 @@ from ..estimators.kmeans import KMeans
 from ..estimators.mixture import GaussianMixture
 from ..image import join_tiles, quantize_colors
 from ..report import charts
-from ..report.page import Picture, Section, encode_image
+from ..report.page import Picture, Section, Table, encode_image
 from .inputs import MOST_PROTOTYPES, Tiles
 
 _RESTARTS = 30
@@ -42,7 +42,7 @@ def tile_section(tiles: Tiles, seed: int) -> tuple[Section, np.ndarray]:
         "replaced by the nearest."
     )
     header = "K", "Mean ‖tile − prototype‖²", "Bits per tile"
-    section = Section("A photo in K tiles", text, header, table, pictures, other_files)
+    section = Section("A photo in K tiles", text, [Table(header, table)], pictures, other_files)
     return section, model.cluster_centers_
 
 
@@ -55,16 +55,16 @@ def mixture_section(tiles: Tiles, prototypes: np.ndarray) -> Section:
         np.arange(len(losses)), losses, "EM iteration", "Total negative log-likelihood"
     )
     ending = "At convergence" if model.converged_ else "Stopped"
+    stages = [
+        ("After the first M step", f"{losses[0]:.1f}"),
+        (f"{ending}, after {model.n_iter_} iterations", f"{losses[-1]:.1f}"),
+    ]
     return Section(
         "A Gaussian mixture of the tiles",
         f"{len(prototypes)} Gaussians with full covariances start from the K = {len(prototypes)} "
         "clusters and one M step. EM runs until the log-likelihood per tile changes by less than "
         "0.000001. Its components tell tiles apart by texture as well as by brightness.",
-        ("Stage", "Total negative log-likelihood"),
-        [
-            ("After the first M step", f"{losses[0]:.1f}"),
-            (f"{ending}, after {model.n_iter_} iterations", f"{losses[-1]:.1f}"),
-        ],
+        [Table(("Stage", "Total negative log-likelihood"), stages)],
         [
             Picture("mixture-curve.png", charts.png(curve), "The loss never rises."),
             Picture("mixture-map.png", encode_image(component_map), "Each tile's component."),
@@ -80,12 +80,12 @@ def color_section(photo: np.ndarray, name: str, seed: int) -> Section:
     curve = charts.elbow_curve(elbow.ks, elbow.inertias / len(pixels), elbow.knee)
     curve.set(xlabel="Colours", ylabel="Mean ‖pixel − colour‖²")
     _, error, psnr = code.distortion(photo)
+    header = "Colours", "Mean ‖pixel − colour‖²", "PSNR (dB)"
     return Section(
         f"A photo in {_N_COLORS} colours",
         f"k-means on the pixels of {name} chooses the palette. The elbow curve shows what each "
         "further colour gains.",
-        ("Colours", "Mean ‖pixel − colour‖²", "PSNR (dB)"),
-        [(str(n_colors), f"{error:.2f}", f"{psnr:.2f}")],
+        [Table(header, [(str(n_colors), f"{error:.2f}", f"{psnr:.2f}")])],
         [
             Picture("colors-original.png", encode_image(photo), "The original."),
             Picture("colors-16.png", encode_image(rebuilt), f"In {n_colors} colours."),

@@ -1,9 +1,6 @@
 """Code an image by a few prototype tiles, and store it as a tile file."""
 
-import zipfile
-import zlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -11,12 +8,13 @@ from numpy.typing import ArrayLike
 
 from ..estimators.kmeans import KMeans
 from ..estimators.validation import Seed, check_count
-from ..io.atomic import PathLike, atomic_write
+from ..io.archive import open_archive, write_archive
+from ..io.atomic import PathLike
 from ..io.images import MOST_PIXELS, check_ending, match_format
 from .code import ImageCode, check_pixels, fit_codebook, has_alpha, nearest_entries
 from .tiling import LARGEST_TILE, cut_tiles, join_tiles, tile_grid
 
-_FORMAT, _VERSION = "fastunsup tiles", 1
+_KIND, _VERSION = "tiles", 1
 
 
 def _visible_tiles(image: np.ndarray, tile: int) -> np.ndarray:
@@ -47,15 +45,8 @@ class TileCode(ImageCode):
 
     def save(self, path: PathLike) -> None:
         check_ending(path, None)
-        with atomic_write(path) as file:
-            np.savez_compressed(
-                file,
-                format=_FORMAT,
-                version=_VERSION,
-                size=self.size,
-                codebook=self.codebook,
-                codes=self.codes,
-            )
+        arrays = {"size": self.size, "codebook": self.codebook, "codes": self.codes}
+        write_archive(path, _KIND, _VERSION, None, arrays)
 
 
 def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool:
@@ -71,29 +62,15 @@ def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool
     )
 
 
-def _read_tiles(path: PathLike) -> TileCode:
-    with Path(path).open("rb") as file, np.load(file) as archive:
-        if sum(member.file_size for member in archive.zip.infolist()) > 16 * MOST_PIXELS:
-            raise ValueError("it unpacks to more than any image could need")
-        if "format" not in archive or str(archive["format"]) != _FORMAT:
-            raise ValueError("it is an archive of something else")
-        if (version := archive["version"].tolist()) != _VERSION:
-            raise ValueError(f"it has format version {version}, which needs a newer fastunsup")
-        codebook, codes, size = (archive[name] for name in ("codebook", "codes", "size"))
-    codebook = codebook.astype(codebook.dtype.newbyteorder("="), copy=False)
-    if not _is_whole(codebook, codes, size):
-        raise ValueError("its codebook, codes and size do not fit together")
-    if codes.size * codebook.shape[1] ** 2 > 2 * MOST_PIXELS:
-        raise ValueError(f"its image exceeds the limit of {MOST_PIXELS} pixels")
-    return TileCode(codebook, codes, (int(size[0]), int(size[1])))
-
-
 def load_tiles(path: PathLike) -> TileCode:
-    damage = zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, MemoryError
-    try:
-        return _read_tiles(path)
-    except (ValueError, *damage) as error:
-        raise ValueError(f"{path}: not a readable tile file: {error}") from None
+    with open_archive(path, _KIND, _VERSION, 16 * MOST_PIXELS) as (_, arrays):
+        codebook, codes, size = (arrays[name] for name in ("codebook", "codes", "size"))
+        codebook = codebook.astype(codebook.dtype.newbyteorder("="), copy=False)
+        if not _is_whole(codebook, codes, size):
+            raise ValueError("its codebook, codes and size do not fit together")
+        if codes.size * codebook.shape[1] ** 2 > 2 * MOST_PIXELS:
+            raise ValueError(f"its image exceeds the limit of {MOST_PIXELS} pixels")
+    return TileCode(codebook, codes, (int(size[0]), int(size[1])))
 
 
 def quantize_tiles(

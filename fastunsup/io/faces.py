@@ -1,18 +1,26 @@
-"""Read a folder of faces, with a folder for each person."""
+"""Read faces from a folder or a zip file, with a folder for each person."""
 
+import contextlib
+import functools
 import logging
 import re
+import zipfile
 from collections import Counter
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePath
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from .atomic import PathLike
-from .images import grey_levels, read_image
+from .images import decode_image, grey_levels
 
 _log = logging.getLogger(__name__)
+_AUTO_PIXELS = 2100  # gives the customary factors: 3 for ORL, and 4 for Extended Yale B
+
+Reduce = int | Literal["auto"]
+Files = dict[PurePath, Callable[[], IO]]
 
 
 class Faces(NamedTuple):
@@ -21,13 +29,13 @@ class Faces(NamedTuple):
     shape: tuple[int, int]  # (height, width)
 
 
-def _natural_order(path: Path) -> list[list[str | int]]:
+def natural_order(path: PurePath) -> tuple[list[list[str | int]], PurePath]:
     """Sorts s2 before s10, whatever the letter case."""
     pieces = (re.split(r"(\d+)", part.casefold()) for part in path.parts)
-    return [[int(piece) if i % 2 else piece for i, piece in enumerate(p)] for p in pieces]
+    return [[int(piece) if i % 2 else piece for i, piece in enumerate(p)] for p in pieces], path
 
 
-def _is_face(relative: Path) -> bool:
+def _is_face(relative: PurePath) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in relative.parts)
     # Extended Yale B has a picture of the empty room for each person.
     ambient = relative.stem.casefold().endswith("_ambient")
@@ -35,44 +43,69 @@ def _is_face(relative: Path) -> bool:
     return image_format in Image.OPEN and not hidden and not ambient
 
 
-def face_files(folder: Path) -> list[Path]:
-    """The images under the folder in natural order. Other files are skipped and counted."""
-    if not folder.is_dir():
-        raise ValueError(f"{folder}: no such folder")
-    # rglob alone would pass over a person's folder that is a link.
-    tops = sorted(folder.iterdir())
-    files = [file for top in tops for file in (top, *top.rglob("*")) if not file.is_dir()]
-    faces = [file for file in files if _is_face(file.relative_to(folder))]
-    if not faces:
-        raise ValueError(f"{folder}: no images in it or in its folders")
-    if len(faces) < len(files):
-        _log.info("%s: skipped %d files that are not faces", folder, len(files) - len(faces))
-    return sorted(faces, key=lambda file: (_natural_order(file), file))
+@contextlib.contextmanager
+def _files_in(path: Path) -> Iterator[Files]:
+    """How to open each file, by its path inside the folder or the zip file."""
+    if path.is_dir():
+        # rglob alone would pass over a person's folder that is a link.
+        files = [f for top in path.iterdir() for f in (top, *top.rglob("*")) if not f.is_dir()]
+        yield {file.relative_to(path): functools.partial(file.open, "rb") for file in files}
+        return
+    if not path.exists():
+        raise ValueError(f"{path}: no such folder")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield {
+                PurePath(entry.filename.replace("\\", "/")): functools.partial(archive.open, entry)
+                for entry in archive.infolist()
+                if not entry.is_dir()
+            }
+    except (zipfile.BadZipFile, RuntimeError) as error:  # the latter for passwords and rare methods
+        raise ValueError(f"{path}: neither a folder nor a readable zip file ({error})") from None
 
 
-def shrink(face: np.ndarray, reduce: int) -> np.ndarray:
+def shrink(face: np.ndarray, reduce: Reduce) -> np.ndarray:
     """Resize each side to side // reduce, in 8 bits with the bicubic filter as is customary."""
-    if not isinstance(reduce, int | np.integer) or not 1 <= reduce <= min(face.shape):
-        raise ValueError(f"reduce must be a whole number from 1 to {min(face.shape)}, not {reduce}")
+    (height, width), most = face.shape, min(face.shape)
+    if reduce == "auto":
+        fits = (r for r in range(1, most) if (height // r) * (width // r) <= _AUTO_PIXELS)
+        reduce = next(fits, most)
+    if not isinstance(reduce, int | np.integer) or not 1 <= reduce <= most:
+        raise ValueError(f"reduce must be a whole number from 1 to {most}, not {reduce}")
     if reduce == 1:
         return face
-    size = face.shape[1] // reduce, face.shape[0] // reduce
     picture = Image.fromarray(face.round().astype(np.uint8))
-    return np.asarray(picture.resize(size, Image.Resampling.BICUBIC))
+    return np.asarray(picture.resize((width // reduce, height // reduce), Image.Resampling.BICUBIC))
 
 
-def read_faces(path: PathLike, reduce: int = 1) -> Faces:
-    """Read equally sized images as rows. Images in the same folder show the same person."""
-    files = face_files(Path(path))
+def read_named_faces(path: PathLike, reduce: Reduce) -> tuple[Faces, list[PurePath], int]:
+    """The faces, their paths inside `path`, and the number of other files, which are skipped."""
     sizes, faces = [], []
-    for file in files:
-        face = grey_levels(read_image(file))
-        sizes.append(f"{face.shape[1]}×{face.shape[0]}")
-        faces.append(shrink(face, reduce))
+    with _files_in(Path(path)) as files:
+        names = sorted(filter(_is_face, files), key=natural_order)
+        for name in names:
+            with files[name]() as file:
+                face = grey_levels(decode_image(file, Path(path, name)))
+            sizes.append(f"{face.shape[1]}×{face.shape[0]}")
+            # A face of another size is named below, whether or not it can be shrunk.
+            faces.append(shrink(face, reduce) if sizes[-1] == sizes[0] else face[:0])
+    if not names:
+        raise ValueError(f"{path}: no images in it or in its folders")
     ((usual, _),) = Counter(sizes).most_common(1)
-    for file, size in zip(files, sizes, strict=True):
+    for name, size in zip(names, sizes, strict=True):
         if size != usual:
-            raise ValueError(f"{file} is {size}, but the other faces are {usual}")
-    people: dict[Path, int] = {}
-    labels = np.array([people.setdefault(file.parent, len(people)) for file in files])
-    return Faces(np.array(faces, float).reshape(len(files), -1), labels, faces[0].shape)
+            raise ValueError(f"{Path(path, name)} is {size}, but the other faces are {usual}")
+    if n_skipped := len(files) - len(names):
+        _log.info("%s: skipped %d files that are not faces", path, n_skipped)
+    people: dict[PurePath, int] = {}
+    labels = np.array([people.setdefault(name.parent, len(people)) for name in names])
+    X = np.array(faces, float).reshape(len(names), -1)
+    return Faces(X, labels, faces[0].shape), names, n_skipped
+
+
+def read_faces(path: PathLike, reduce: Reduce = 1) -> Faces:
+    """Read equally sized images as rows. Images in the same folder show the same person.
+
+    reduce="auto" takes the least factor that leaves at most 2100 pixels.
+    """
+    return read_named_faces(path, reduce)[0]

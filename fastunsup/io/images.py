@@ -2,7 +2,7 @@
 
 import warnings
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
@@ -26,7 +26,7 @@ def _deep_grey(picture: Image.Image) -> np.ndarray:
     return grey.astype(np.uint16)
 
 
-def _decode(file: BinaryIO) -> np.ndarray:
+def _decode(file: IO[bytes]) -> np.ndarray:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         picture = Image.open(file)
     top = _NARROW_GREYS.get(str(picture.tile[0][3])) if picture.tile else None
@@ -39,15 +39,19 @@ def _decode(file: BinaryIO) -> np.ndarray:
     return np.array(picture.convert(mode + "A" * picture.has_transparency_data))
 
 
+def decode_image(file: IO[bytes], name: PathLike) -> np.ndarray:
+    try:
+        return _decode(file)
+    except UnidentifiedImageError:
+        raise ValueError(f"{name}: not an image in a known format") from None
+    except Exception as error:  # each of Pillow's decoders fails in its own way
+        raise ValueError(f"{name}: cannot read the image: {error}") from None
+
+
 def read_image(path: PathLike) -> np.ndarray:
     """Read any image that Pillow opens, upright by its EXIF tag. 16-bit grey stays 16-bit."""
     with Path(path).open("rb") as file:
-        try:
-            return _decode(file)
-        except UnidentifiedImageError:
-            raise ValueError(f"{path}: not an image in a known format") from None
-        except Exception as error:  # each of Pillow's decoders fails in its own way
-            raise ValueError(f"{path}: cannot read the image: {error}") from None
+        return decode_image(file, path)
 
 
 def _format_of(path: PathLike) -> str | None:

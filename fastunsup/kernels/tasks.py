@@ -4,10 +4,12 @@ Tasks are cut by the shape of the data alone and each has its own outputs, so th
 result depend neither on the number of threads nor on which thread took which task.
 """
 
+import contextlib
+import contextvars
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
@@ -18,6 +20,7 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, impl_ret_borrowed, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
+from .. import host
 from .jit import ALLOCATOR_OPTIONS, kernel, shared
 
 # Work is counted in multiply-adds at the tile's rate. A task is worth handing out from about
@@ -32,6 +35,23 @@ _MOST_SUMS = 1 << 24
 # layer aborts on concurrent launches.
 _thread_pool = threading.Lock()
 _pool_owner: int | None = None
+_thread_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
+
+
+def default_threads() -> int:
+    """Numba's setting, within the container's quota unless NUMBA_NUM_THREADS asks for more."""
+    asked = "NUMBA_NUM_THREADS" in os.environ
+    return numba.get_num_threads() if asked else min(numba.get_num_threads(), host.n_cores())
+
+
+@contextlib.contextmanager
+def limit_threads(count: int | None) -> Iterator[None]:
+    """For launches from this Python thread. None leaves the limit as it is."""
+    token = _thread_limit.set(count or _thread_limit.get())
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
 
 
 @shared
@@ -125,9 +145,11 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
 
     def launch(n_rows: int, height: int, *args: Any) -> None:
         queue = np.array([0, n_rows, height], np.int64)
-        if n_rows > height and _threads_usable() and _thread_pool.acquire(blocking=False):
+        limit = _thread_limit.get()
+        shares = n_rows > height and limit != 1 and _threads_usable()
+        if shares and _thread_pool.acquire(blocking=False):
             try:
-                driver(numba.get_num_threads(), (queue, *args))
+                driver(limit or default_threads(), (queue, *args))
             finally:
                 _thread_pool.release()
         else:

@@ -5,6 +5,7 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
@@ -25,7 +26,7 @@ def palette(count: int) -> np.ndarray:
     return 255 * to_rgba_array(COLORS[:count])[:, :3]
 
 
-def _axes(x_label: str, y_label: str, axes: Any = None) -> Any:
+def frame(x_label: str, y_label: str, axes: Any = None) -> Any:
     axes = axes or Figure(figsize=(5.2, 3.6), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
@@ -34,16 +35,23 @@ def _axes(x_label: str, y_label: str, axes: Any = None) -> Any:
     return axes
 
 
-def png(axes: Any) -> bytes:
+def png(axes: Any, dpi: int = 180) -> bytes:
     """The figure that these axes are in."""
-    buffer = BytesIO()
-    axes.figure.savefig(buffer, format="png", dpi=180)
+    axes.figure.savefig(buffer := BytesIO(), format="png", dpi=dpi)
+    return buffer.getvalue()
+
+
+def pdf(axes: Any) -> bytes:
+    with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+        axes.figure.savefig(
+            buffer := BytesIO(), format="pdf", dpi=300, metadata={"CreationDate": None}
+        )
     return buffer.getvalue()
 
 
 def curve(x: np.ndarray, y: np.ndarray, x_label: str, y_label: str, axes: Any = None) -> Any:
     """A line over whole numbers, with its points marked if they are few."""
-    axes = _axes(x_label, y_label, axes)
+    axes = frame(x_label, y_label, axes)
     axes.plot(x, y, color=COLORS[0], marker="o" if len(x) <= 40 else "", markersize=4)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.ticklabel_format(axis="y", scilimits=(-3, 7), useOffset=False)
@@ -66,7 +74,7 @@ def curves(
     axes: Any = None,
 ) -> Any:
     """Named lines over whole numbers, with the best point ringed."""
-    axes = _axes(x_label, y_label, axes)
+    axes = frame(x_label, y_label, axes)
     for i, (name, points) in enumerate(lines.items()):
         axes.plot(*zip(*points, strict=True), markersize=4, label=name, **_style(i))
     axes.plot(*best, "o", markersize=12, markerfacecolor="none", color="black", label="chosen")
@@ -78,7 +86,7 @@ def curves(
 def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: Any = None) -> Any:
     """Points in 2 or 3 dimensions, with a colour and marker for each group."""
     if len(names) == 2:
-        axes = _axes(names[0], names[1], axes)
+        axes = frame(names[0], names[1], axes)
     else:
         axes = axes or Figure(figsize=(6, 4.6), layout="constrained").add_subplot(projection="3d")
         axes.set(xlabel=names[0], ylabel=names[1], zlabel=names[2])

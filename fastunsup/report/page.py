@@ -1,10 +1,11 @@
-"""A report: sections of text, tables and pictures, written as one self-contained page."""
+"""A report: sections of text, tables and pictures, written as a self-contained page or as LaTeX."""
 
 import base64
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 from .. import __version__
 from ..io.atomic import atomic_write, refuse_to_overwrite
+from ..io.text import latex_text
 
 
 def encode_image(pixels: np.ndarray, image_format: str = "PNG") -> bytes:
@@ -27,6 +29,11 @@ class Picture:
     png: bytes
     caption: str
     wide: bool = False  # takes a whole row of the page, not half
+    pdf: bytes = b""
+
+    @property
+    def pdf_name(self) -> str:
+        return self.filename.removesuffix(".png") + ".pdf"
 
     @property
     def data_url(self) -> str:
@@ -34,37 +41,69 @@ class Picture:
 
 
 @dataclass
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    caption: str = ""
+    bold: Collection[tuple[int, int]] = ()  # (row, column)
+    wordy: bool = False  # holds sentences, not numbers
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        aligned = ("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+        return "\n".join([self.caption, *aligned])
+
+
+@dataclass
 class Section:
     title: str
-    text: str
-    header: Sequence[str]
-    table: Sequence[Sequence[str]]
-    pictures: Sequence[Picture]
+    text: str  # a line for each paragraph
+    tables: Sequence[Table] = ()
+    pictures: Sequence[Picture] = ()
     other_files: dict[str, bytes] = field(default_factory=dict)
+
+
+def _for_latex(value: object) -> object:
+    return value if hasattr(value, "__html__") else latex_text(str(value))  # `| safe` marks it
+
+
+_LATEX: dict[str, Any] = {
+    "block_start_string": "<%",
+    "block_end_string": "%>",
+    "variable_start_string": "<<",
+    "variable_end_string": ">>",
+    "finalize": _for_latex,
+}
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a template of this package, escaping every value for its language."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=template.endswith(".html"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        **_LATEX if template.endswith(".tex") else {},
+    )
+    return templates.get_template(template).render(values)
 
 
 def write_report(
     folder: Path, title: str, sections: Sequence[Section], credit: str, inputs: Iterable[Path]
 ) -> Path:
     """Write the pictures and then report.html, sparing the inputs. Returns the page's path."""
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("page.html").render(
-        title=title, sections=sections, credit=credit, version=__version__
-    )
+    page = render("page.html", title=title, sections=sections, credit=credit, version=__version__)
     files: dict[str, bytes] = {}
     for section in sections:
         files |= {picture.filename: picture.png for picture in section.pictures}
+        files |= {picture.pdf_name: picture.pdf for picture in section.pictures if picture.pdf}
         files |= section.other_files
     files["report.html"] = page.encode(errors="replace")
     refuse_to_overwrite(inputs, [folder / name for name in files])
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(folder / name) as file:
             file.write(content)
     return folder / "report.html"

@@ -1,0 +1,37 @@
+"""The cores and the memory that this process may use, a container's limits included."""
+
+import functools
+import math
+import os
+from pathlib import Path
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+def _limits(*names: str) -> list[int]:
+    """The numbers in these control-group files, or none if they are absent or set no limit."""
+    try:
+        numbers = [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
+    except (OSError, ValueError):
+        return []
+    return numbers if min(numbers, default=0) > 0 else []
+
+
+@functools.cache
+def n_cores() -> int:
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quota = _limits("cpu.max") or _limits("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us")
+    return min(visible or 1, math.ceil(quota[0] / quota[1])) if quota else visible or 1
+
+
+@functools.cache
+def memory_bytes() -> float:
+    """Infinite where the system does not say."""
+    sizes: list[float] = [
+        math.inf,
+        *_limits("memory.max"),
+        *_limits("memory/memory.limit_in_bytes"),
+    ]
+    if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
+        sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return min(sizes)

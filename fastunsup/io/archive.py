@@ -1,0 +1,76 @@
+"""Our stored files: NPZ with a kind and a format version, and no pickle."""
+
+import contextlib
+import json
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import host
+from .atomic import PathLike, atomic_write
+
+_BEST_DEFLATE = 1100  # no deflated stream grows by more
+_DAMAGE = zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError
+_MISFITS = ValueError, LookupError, TypeError, AttributeError, OverflowError, SyntaxError
+
+
+def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
+    """NumPy would allocate whatever the header claims, so the claim is checked first."""
+    npy = np.lib.format
+    with archive.open(entry) as member:
+        short = npy.read_magic(member) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if short else npy.read_array_header_2_0)(
+            member
+        )
+        if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
+            raise ValueError(f"{entry.filename} is smaller than its shape {shape} needs")
+        member.seek(0)
+        return npy.read_array(member)
+
+
+@contextlib.contextmanager
+def open_arrays(path: PathLike, what: str, most_bytes: float = math.inf) -> Iterator[dict]:
+    """An NPZ file's arrays. What goes wrong in the block counts as damage to the file."""
+    with Path(path).open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                entries, packed = archive.infolist(), Path(path).stat().st_size
+                size = sum(entry.file_size for entry in entries)
+                if size > (most := min(most_bytes, host.memory_bytes(), _BEST_DEFLATE * packed)):
+                    raise ValueError(f"it unpacks to {size} bytes, more than the limit of {most}")
+                arrays = {
+                    e.filename.removesuffix(".npy"): _read_member(archive, e) for e in entries
+                }
+            yield arrays
+        except (*_DAMAGE, *_MISFITS) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"{path}: not a readable {what}: {cause}") from None
+
+
+@contextlib.contextmanager
+def open_archive(
+    path: PathLike, kind: str, version: int, most_bytes: float = math.inf
+) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
+    """The settings and the arrays that `write_archive` stored."""
+    with open_arrays(path, f"{kind.removesuffix('s')} file", most_bytes) as arrays:
+        if str(arrays.pop("format", None)) != f"fastunsup {kind}":
+            raise ValueError("it is an archive of something else")
+        if (found := arrays.pop("version").tolist()) != version:
+            raise ValueError(f"it has format version {found}, which needs a newer fastunsup")
+        yield json.loads(str(arrays.pop("settings", "null"))), arrays
+
+
+def write_archive(
+    path: PathLike, kind: str, version: int, settings: Any, arrays: Mapping[str, Any]
+) -> None:
+    head: dict[str, Any] = {"format": f"fastunsup {kind}", "version": version}
+    if settings is not None:
+        head["settings"] = json.dumps(settings)
+    with atomic_write(path) as file:
+        np.savez_compressed(file, allow_pickle=False, **head, **arrays)

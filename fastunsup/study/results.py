@@ -1,0 +1,133 @@
+"""The results of a study, and the files in which they are kept."""
+
+import json
+import statistics
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..io.archive import open_archive, write_archive
+
+RECORD, _KIND, VERSION = "study.json", "study fit", 1
+
+
+class Panel(NamedTuple):
+    """What one table or figure is about."""
+
+    dataset: str
+    noise: str
+    rank: int
+
+
+class Cell(NamedTuple):
+    dataset: str
+    noise: str
+    rank: int
+    loss: str
+    level: float
+    repeat: int
+
+
+class Fit(NamedTuple):
+    scores: dict[str, float]
+    history: np.ndarray
+    images: dict[str, np.ndarray]  # for the first repeat
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float  # over the repeats, with ddof=1; 0 if there is one
+    n_repeats: int
+
+
+def _fit_path(folder: Path, key: str) -> Path:
+    return folder / "fits" / f"{Path(key).name}.npz"
+
+
+def save_fit(folder: Path, key: str, fit: Fit) -> None:
+    write_archive(
+        _fit_path(folder, key), _KIND, VERSION, fit.scores, fit.images | {"history": fit.history}
+    )
+
+
+def load_fit(folder: Path, key: str) -> Fit:
+    with open_archive(_fit_path(folder, key), _KIND, VERSION) as (scores, arrays):
+        return Fit(scores, arrays.pop("history"), arrays)
+
+
+@dataclass
+class Results:
+    record: dict[str, Any]  # settings, seeds, versions, data sets and methods
+    keys: dict[Cell, str]  # of every cell, in order
+    fits: dict[Cell, Fit]
+    failures: dict[Cell, str]
+
+    @property
+    def losses(self) -> list[str]:
+        return self.record["protocol"]["losses"]
+
+    @property
+    def levels(self) -> list[float]:
+        return self.record["protocol"]["levels"]
+
+    @property
+    def panels(self) -> list[Panel]:
+        return list(dict.fromkeys(Panel(*cell[:3]) for cell in self.fits))
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each fit, as in results.csv. `pandas.DataFrame` takes the list."""
+        return [
+            cell._asdict()
+            | (self.fits[cell].scores if cell in self.fits else {"error": self.failures[cell]})
+            for cell in self.keys
+        ]
+
+    @cached_property
+    def summary(self) -> dict[tuple, dict[str, Spread]]:
+        """Each score over the repeats, by (dataset, noise, rank, loss, level)."""
+        groups: dict[tuple, list[dict[str, float]]] = {}
+        for cell, fit in self.fits.items():
+            groups.setdefault(cell[:-1], []).append(fit.scores)
+        return {
+            where: {name: _spread([scores[name] for scores in group]) for name in group[0]}
+            for where, group in groups.items()
+        }
+
+    def scores(self, panel: Panel, metric: str, level: float) -> dict[str, Spread]:
+        """By loss, for the losses that have this score."""
+        found = {loss: self.summary.get((*panel, loss, level), {}) for loss in self.losses}
+        return {loss: spreads[metric] for loss, spreads in found.items() if metric in spreads}
+
+    def examples(self, panel: Panel, level: float) -> dict[str, Fit]:
+        """The first repeat, by loss."""
+        cells = (Cell(*panel, loss, level, 0) for loss in self.losses)
+        return {cell.loss: self.fits[cell] for cell in cells if cell in self.fits}
+
+    def json(self) -> str:
+        cells = [[*cell, key, self.failures.get(cell)] for cell, key in self.keys.items()]
+        return json.dumps({"format_version": VERSION, **self.record, "cells": cells}, indent=1)
+
+
+def _spread(values: list[float]) -> Spread:
+    deviation = statistics.stdev(values) if len(values) > 1 else 0.0
+    return Spread(statistics.fmean(values), deviation, len(values))
+
+
+def read_results(folder: Path) -> Results:
+    path = folder / RECORD
+    try:
+        record = json.loads(path.read_bytes())
+        if (version := record.pop("format_version")) != VERSION:
+            raise ValueError(f"its format version is {version}; upgrade fastunsup")
+        cells = {Cell(*cell): (key, error) for *cell, key, error in record.pop("cells")}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path}: not a readable record of a study: {error}") from None
+    return Results(
+        record,
+        {cell: key for cell, (key, _) in cells.items()},
+        {cell: load_fit(folder, key) for cell, (key, error) in cells.items() if error is None},
+        {cell: error for cell, (_, error) in cells.items() if error is not None},
+    )

@@ -1,0 +1,140 @@
+"""Plan a study's fits, and run those that are not stored yet on all cores."""
+
+import contextlib
+import itertools
+import logging
+import platform
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .. import __version__, host
+from ..estimators.validation import check_count
+from ..kernels.target import TARGET
+from ..kernels.tasks import default_threads, limit_threads
+from . import methods, noises
+from .data import Dataset, digest
+from .protocol import Protocol
+from .results import Cell, Fit, Results, load_fit, save_fit
+from .trial import Trial, fit_trial, seeds_of
+
+_log = logging.getLogger(__name__)
+_WORK_FOR_PROCESSES = 3e8  # entries × rank; less is done sooner than they start
+_COPIES, _PROCESS_BYTES = 8, 4e8  # of the data, that a worker holds; and its size when empty
+
+
+class Job(NamedTuple):
+    key: str
+    trial: Trial
+    method: methods.Method
+    rank: int
+    max_iter: int
+
+    @property
+    def work(self) -> int:
+        return self.trial.data.X.size * self.rank
+
+
+def _code_digest() -> str:
+    """Of all that a stored fit depends on besides its input."""
+    package = Path(__file__).parent.parent
+    patterns = "kernels/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
+    return digest(*(f.read_bytes() for pattern in patterns for f in sorted(package.glob(pattern))))
+
+
+def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, Job]]:
+    """A key is made from the very numbers that the fit will see, so it cannot go stale."""
+    losses = {loss: methods.fingerprint(loss) for loss in protocol.losses}
+    ranks, n_rows = protocol.ranks_for(data), protocol.n_rows(data)
+    grid = itertools.product(protocol.noise, protocol.levels, range(protocol.repeats))
+    for noise, level, repeat in grid:
+        name, seeds = noises.name_of(noise), seeds_of(protocol.seed, repeat)
+        illustrated = repeat == 0 and bool(data.shape)
+        trial = Trial(data, n_rows, protocol.corrupter(noise, data), level, seeds, illustrated)
+        sample = trial.draw()
+        drawn = digest(*sample)
+        if callable(noise) and drawn != digest(*trial.draw()):
+            raise ValueError(f"The noise {name} must give the same result for one random_state")
+        shared = code, drawn, seeds.fit, protocol.max_iter, illustrated, data.white
+        for rank, (loss, fingerprint) in itertools.product(ranks, losses.items()):
+            if loss != methods.ORACLE or not sample.mask.all():
+                job = Job(digest(*shared, rank, fingerprint), trial, loss, rank, protocol.max_iter)
+                yield Cell(data.name, name, rank, methods.name_of(loss), level, repeat), job
+
+
+def _attempt(job: Job, folder: Path | None) -> tuple[str, Fit | str]:
+    try:
+        fit = fit_trial(*job[1:])
+    except Exception as error:  # one fit must not end the others
+        return job.key, f"{type(error).__name__}: {error}"
+    if folder:
+        save_fit(folder, job.key, fit)
+    return job.key, fit
+
+
+def _attempt_all(jobs: list[Job], folder: Path | None, n_threads: int) -> dict[str, Fit | str]:
+    """A process for each core: fits of this size do not keep many threads busy."""
+    from joblib import Parallel, delayed, parallel_config
+    from tqdm.auto import tqdm
+
+    work = {job.key: job.work for job in jobs}
+    size = _COPIES * max(job.trial.data.X.nbytes for job in jobs) + _PROCESS_BYTES
+    n_workers = max(int(min(n_threads, len(jobs), host.memory_bytes() / size)), 1)
+    n_workers = n_workers if sum(work.values()) > _WORK_FOR_PROCESSES else 1
+    shape = "{l_bar}{bar}| {elapsed} gone, {remaining} left{postfix}"
+    outcomes: dict[str, Fit | str] = {}
+    with (
+        limit_threads(n_threads),
+        parallel_config("loky", inner_max_num_threads=n_threads // n_workers),
+        tqdm(total=sum(work.values()), bar_format=shape, disable=None, smoothing=0) as bar,
+    ):
+        pool = Parallel(n_workers, return_as="generator_unordered", batch_size=1)
+        for key, outcome in pool(delayed(_attempt)(job, folder) for job in jobs):
+            outcomes[key] = outcome
+            bar.set_postfix_str(f"fit {len(outcomes)} of {len(jobs)}", refresh=False)
+            bar.update(work[key])
+    return outcomes
+
+
+def _record(datasets: Sequence[Dataset], protocol: Protocol) -> dict[str, Any]:
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "pillow")}
+    return {
+        "protocol": protocol.record(),
+        "seeds": [seeds_of(protocol.seed, i)._asdict() for i in range(protocol.repeats)],
+        "versions": {"fastunsup": __version__, "python": platform.python_version(), **libraries},
+        "processor": f"{platform.machine()}, {TARGET.name}",
+        "datasets": {data.name: data.record() for data in datasets},
+        "methods": {methods.name_of(loss): methods.describe(loss) for loss in protocol.losses},
+    }
+
+
+def run(
+    datasets: Sequence[Dataset],
+    protocol: Protocol,
+    folder: Path | None = None,
+    n_threads: int | None = None,
+) -> Results:
+    """With a folder, each fit is stored there as it ends, and stored fits are not run again."""
+    n_threads = default_threads() if n_threads is None else check_count("n_threads", n_threads)
+    names, code = [data.name for data in datasets], _code_digest()
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"A study needs data sets with different names, not {names}")
+    cells = {cell: job for data in datasets for cell, job in _jobs(data, protocol, code)}
+    jobs = {job.key: job for job in cells.values()}
+    outcomes: dict[str, Fit | str] = {}
+    if folder:
+        (folder / "fits").mkdir(parents=True, exist_ok=True)
+        for key in jobs:
+            with contextlib.suppress(FileNotFoundError, ValueError):  # absent or damaged
+                outcomes[key] = load_fit(folder, key)
+        _log.info("%d fits, of which %d are stored already", len(jobs), len(outcomes))
+    if new := [job for key, job in jobs.items() if key not in outcomes]:
+        outcomes |= _attempt_all(sorted(new, key=lambda job: -job.work), folder, n_threads)
+    found = {cell: outcomes[job.key] for cell, job in cells.items()}
+    failures = {cell: outcome for cell, outcome in found.items() if isinstance(outcome, str)}
+    for cell, error in failures.items():
+        _log.warning("%s, %s, rank %d, %s, level %g, repeat %d failed: %s", *cell, error)
+    fits = {cell: outcome for cell, outcome in found.items() if isinstance(outcome, Fit)}
+    keys = {cell: job.key for cell, job in cells.items()}
+    return Results(_record(datasets, protocol), keys, fits, failures)

@@ -1,0 +1,89 @@
+"""The tables of a study, for reports and as CSV."""
+
+import csv
+from collections.abc import Iterator
+from io import StringIO
+from typing import Any, NamedTuple
+
+from ..io.text import csv_text
+from ..report.page import Table
+from .methods import ORACLE
+from .noises import describe
+from .results import Cell, Panel, Results, Spread
+from .trial import CLUSTER_SCORES
+
+
+class Metric(NamedTuple):
+    title: str
+    axis: str
+    sign: int  # 1 if higher is better
+
+
+METRICS = {
+    "rre": Metric("Relative reconstruction error", "Relative reconstruction error", -1),
+    "accuracy": Metric("Accuracy by majority vote", "Accuracy (majority vote)", 1),
+    "nmi": Metric("Normalised mutual information", "NMI", 1),
+}
+_SCORES = "rre", *CLUSTER_SCORES, "iterations", "seconds"
+_MOST_LEVELS = 5  # that fit across a page
+
+
+def show(spread: Spread) -> str:
+    return f"{spread.mean:.3f}" + (f" ± {spread.deviation:.3f}" if spread.n_repeats > 1 else "")
+
+
+def winners(scores: dict[str, Spread], metric: str) -> list[str]:
+    """The losses with the best mean as it is printed. The oracle does not compete."""
+    merits = {n: METRICS[metric].sign * round(s.mean, 3) for n, s in scores.items() if n != ORACLE}
+    return [name for name, merit in merits.items() if merit == max(merits.values())]
+
+
+def score_tables(results: Results, panel: Panel, metric: str) -> Iterator[Table]:
+    """Losses down, and levels across."""
+    title, _, sign = METRICS[metric]
+    for first in range(0, len(results.levels), _MOST_LEVELS):
+        levels = results.levels[first : first + _MOST_LEVELS]
+        columns = [results.scores(panel, metric, level) for level in levels]
+        if losses := [loss for loss in results.losses if any(loss in c for c in columns)]:
+            yield Table(
+                ["Loss", *(f"level {level:g}" if level else "clean" for level in levels)],
+                [
+                    [loss, *(show(c[loss]) if loss in c else "–" for c in columns)]
+                    for loss in losses
+                ],
+                f"{title} on {panel.dataset} with {describe(panel.noise).title}, rank "
+                f"{panel.rank}. {'Higher' if sign > 0 else 'Lower'} is better.",
+                {
+                    (losses.index(n), j)
+                    for j, c in enumerate(columns, 1)
+                    for n in winners(c, metric)
+                },
+            )
+
+
+def _csv(columns: list[str], rows: list[dict[str, Any]]) -> str:
+    writer = csv.DictWriter(text := StringIO(), columns, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(
+        {k: csv_text(v) if isinstance(v, str) else v for k, v in r.items()} for r in rows
+    )
+    return text.getvalue()
+
+
+def results_csv(results: Results) -> str:
+    return _csv([*Cell._fields, *_SCORES, "error"], results.rows())
+
+
+def summary_csv(results: Results) -> str:
+    rows = [
+        dict(zip(Cell._fields, where, strict=False), repeats=spreads["rre"].n_repeats)
+        | {f"{name}_mean": spread.mean for name, spread in spreads.items()}
+        | {
+            f"{name}_std": spread.deviation
+            for name, spread in spreads.items()
+            if spread.n_repeats > 1
+        }
+        for where, spreads in results.summary.items()
+    ]
+    columns = [f"{name}_{part}" for name in _SCORES for part in ("mean", "std")]
+    return _csv([*Cell._fields[:-1], "repeats", *columns], rows)

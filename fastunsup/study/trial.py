@@ -1,0 +1,107 @@
+"""One fit of a study: draw the rows and the noise, factorise, and score."""
+
+import time
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import metrics
+from ..estimators.base import ConvergenceWarning
+from ..estimators.blas import one_blas_thread
+from ..estimators.kmeans import KMeans
+from ..estimators.nmf import NMF, RobustNMF
+from ..estimators.validation import check_array
+from ..report.charts import stretched
+from .data import Dataset
+from .methods import ORACLE, Method, model_for, name_of
+from .noises import Corrupt
+from .results import Fit
+
+CLUSTER_SCORES = {
+    "accuracy": metrics.majority_accuracy,
+    "hungarian_accuracy": metrics.hungarian_accuracy,
+    "nmi": metrics.nmi,
+    "voted_nmi": metrics.voted_nmi,
+}
+_N_SHOWN = 4
+_warm: set[str] = set()
+
+
+class Seeds(NamedTuple):
+    subset: int
+    noise: int
+    fit: int
+
+
+def seeds_of(seed: int, repeat: int) -> Seeds:
+    return Seeds(*np.random.SeedSequence([seed, repeat]).generate_state(3).tolist())
+
+
+class Sample(NamedTuple):
+    clean: np.ndarray
+    noisy: np.ndarray
+    mask: np.ndarray
+    labels: np.ndarray | None
+
+
+class Trial(NamedTuple):
+    """What every loss shares."""
+
+    data: Dataset
+    n_rows: int
+    corrupt: Corrupt
+    level: float
+    seeds: Seeds
+    illustrated: bool
+
+    def draw(self) -> Sample:
+        X, labels = self.data.X, self.data.labels
+        rows = np.sort(np.random.default_rng(self.seeds.subset).permutation(len(X))[: self.n_rows])
+        noisy, mask = self.corrupt(X[rows], self.level, random_state=self.seeds.noise)
+        if np.shape(mask) != (shape := (len(rows), X.shape[1])):
+            raise ValueError(f"The noise's mask must have shape {shape}, not {np.shape(mask)}")
+        noisy = check_array(noisy, "The noisy data", shape)
+        return Sample(
+            X[rows], noisy, np.asarray(mask, bool), None if labels is None else labels[rows]
+        )
+
+
+def _images(
+    sample: Sample, rebuilt: np.ndarray, model: NMF | RobustNMF, white: float
+) -> dict[str, np.ndarray]:
+    """A few rows of each kind, as grey levels. They come from the rows that were hit, if any."""
+    hit = np.flatnonzero(sample.mask.any(axis=1))
+    pool = hit if len(hit) else np.arange(len(rebuilt))
+    shown = np.unique(pool[np.linspace(0, len(pool) - 1, _N_SHOWN).astype(int)])
+    strongest = np.argsort(-np.linalg.norm(model.components_, axis=1), kind="stable")[:_N_SHOWN]
+    images = {
+        "clean": sample.clean[shown] / white,
+        "noisy": sample.noisy[shown] / white,
+        "rebuilt": rebuilt[shown] / white,
+        "mask": sample.mask[shown],
+        "bases": stretched(model.components_[strongest]) / 255,
+    }
+    if isinstance(model, RobustNMF):
+        images["outliers"] = 1 - model.entry_weights(sample.noisy[shown])
+    return {name: (255 * rows.clip(0, 1)).round().astype(np.uint8) for name, rows in images.items()}
+
+
+def fit_trial(trial: Trial, method: Method, rank: int, max_iter: int) -> Fit:
+    sample, seed = trial.draw(), trial.seeds.fit
+    X = np.where(sample.mask, np.nan, sample.noisy) if method == ORACLE else sample.noisy
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), one_blas_thread():
+        if name_of(method) not in _warm:  # keeps the compiler out of the timing
+            model_for(method, rank, max_iter=1, random_state=0).fit(sample.clean[:256])
+            _warm.add(name_of(method))
+        model = model_for(method, rank, max_iter=max_iter, random_state=seed)
+        start = time.perf_counter()
+        W = model.fit_transform(X)
+        seconds, rebuilt = time.perf_counter() - start, model.inverse_transform(W)
+        scores = {"rre": metrics.relative_reconstruction_error(sample.clean, rebuilt)}
+        if (labels := sample.labels) is not None:
+            clusters = KMeans(len(np.unique(labels)), random_state=seed).fit(W).labels_
+            scores |= {name: score(labels, clusters) for name, score in CLUSTER_SCORES.items()}
+    images = _images(sample, rebuilt, model, trial.data.white) if trial.illustrated else {}
+    scores |= {"iterations": model.n_iter_, "seconds": seconds}
+    return Fit(scores, model.loss_history_, images)
