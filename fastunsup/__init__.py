@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import datasets, image, io, losses, metrics, noise, plots, selection, study
-    from .estimators.base import ConvergenceWarning, NotFittedError
+    from .estimators.ecosystem import ConvergenceWarning, NotFittedError
     from .estimators.kmeans import KMeans
     from .estimators.mixture import GaussianMixture
     from .estimators.nmf import NMF, RobustNMF
     from .estimators.pca import PCA
+    from .estimators.storage import load
 
 __version__ = "0.1.0.dev0"
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "datasets",
     "image",
     "io",
+    "load",
     "losses",
     "metrics",
     "noise",
@@ -33,13 +35,14 @@ __all__ = [
 
 # Names are imported on first use, so that `fastunsup --help` does not wait for Numba.
 _HOMES = {
-    "ConvergenceWarning": "base",
-    "NotFittedError": "base",
+    "ConvergenceWarning": "ecosystem",
+    "NotFittedError": "ecosystem",
     "KMeans": "kmeans",
     "GaussianMixture": "mixture",
     "NMF": "nmf",
     "RobustNMF": "nmf",
     "PCA": "pca",
+    "load": "storage",
 }
 
 

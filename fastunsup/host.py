@@ -1,9 +1,12 @@
-"""The cores and the memory that this process may use, a container's limits included."""
+"""What this process runs on: its cores and memory, within a container's limits, and versions."""
 
 import functools
 import math
 import os
+import platform
 from pathlib import Path
+
+from . import __version__
 
 _CGROUP = Path("/sys/fs/cgroup")
 
@@ -35,3 +38,10 @@ def memory_bytes() -> float:
     if "SC_PHYS_PAGES" in getattr(os, "sysconf_names", ()):
         sizes.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return min(sizes)
+
+
+def versions() -> dict[str, str]:
+    from importlib.metadata import version
+
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "pillow", "pyarrow")}
+    return {"fastunsup": __version__, "python": platform.python_version(), **libraries}

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .estimators.validation import check_array, check_matrix
+from .estimators.validation import check_matrix
 
 
 def relative_reconstruction_error(clean: ArrayLike, rebuilt: ArrayLike) -> float:
@@ -11,7 +11,9 @@ def relative_reconstruction_error(clean: ArrayLike, rebuilt: ArrayLike) -> float
     truth = check_matrix(clean, "clean").astype(float, copy=False)
     if not truth.any():
         raise ValueError("clean is all zeros, so no error is relative to it")
-    difference = truth - check_array(rebuilt, "rebuilt", truth.shape)
+    if (found := check_matrix(rebuilt, "rebuilt")).shape != truth.shape:
+        raise ValueError(f"rebuilt must have shape {truth.shape}, but its shape is {found.shape}")
+    difference = truth - found
     return float(np.linalg.norm(difference) / np.linalg.norm(truth))
 
 

@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF
+from tests.helpers import blobs
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -19,6 +22,16 @@ def rng():
 @pytest.fixture(params=[np.float32, np.float64])
 def dtype(request):
     return request.param
+
+
+@pytest.fixture(params=[KMeans, GaussianMixture, PCA, NMF, RobustNMF])
+def model(request):
+    return request.param(3, random_state=0)
+
+
+@pytest.fixture
+def X(rng):
+    return abs(blobs(rng, 300, 6, 3))
 
 
 @pytest.fixture

@@ -31,6 +31,15 @@ def assert_close(actual, expected, dtype=np.float64, slack=200):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance, equal_nan=False)
 
 
+def apply(model, X):
+    return model.predict(X) if hasattr(model, "predict") else model.transform(X)
+
+
+def parameters(model):
+    name = next(n for n in ("cluster_centers_", "means_", "components_") if hasattr(model, n))
+    return getattr(model, name)
+
+
 def rebuild(model, X):
     return model.inverse_transform(model.fit_transform(X))
 

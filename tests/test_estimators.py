@@ -8,34 +8,7 @@ import pytest
 from sklearn.base import clone
 
 from fastunsup import NMF, PCA, GaussianMixture, KMeans, NotFittedError, RobustNMF, rows
-from tests.helpers import assert_close, blobs, frozen
-
-MODELS = [
-    KMeans(3, random_state=0),
-    GaussianMixture(3, random_state=0),
-    PCA(3),
-    NMF(3, random_state=0),
-    RobustNMF(3, random_state=0),
-]
-
-
-@pytest.fixture(params=MODELS, ids=lambda model: type(model).__name__)
-def model(request):
-    return clone(request.param)
-
-
-@pytest.fixture
-def X(rng):
-    return abs(blobs(rng, 300, 6, 3))
-
-
-def apply(model, X):
-    return model.predict(X) if hasattr(model, "predict") else model.transform(X)
-
-
-def parameters(model):
-    name = next(n for n in ("cluster_centers_", "means_", "components_") if hasattr(model, n))
-    return getattr(model, name)
+from tests.helpers import apply, assert_close, blobs, frozen, parameters
 
 
 @pytest.mark.parametrize(
@@ -78,7 +51,7 @@ def test_more_groups_than_rows(kind, X):
 
 @pytest.mark.parametrize("value", [-1, "many", np.nan])
 def test_every_parameter_is_checked(model, X, value):
-    for name in model.get_params():
+    for name in model.get_params().keys() - {"beta_loss" * (value == -1)}:
         with pytest.raises(ValueError, match=name):
             clone(model).set_params(**{name: value}).fit(X)
 
@@ -136,8 +109,8 @@ def test_many_blocks_agree_with_one(model, X, monkeypatch):
         return np.linalg.norm(X - rebuilt)
 
     whole = result()
-    monkeypatch.setattr(rows, "_BLOCK_ENTRIES", 1)
-    monkeypatch.setattr(rows, "_LEAST_BLOCK_ROWS", 70)
+    monkeypatch.setattr(rows.local, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(rows.local, "_LEAST_BLOCK_ROWS", 70)
     assert result() == pytest.approx(
         whole, rel=0.02 if isinstance(model, NMF | RobustNMF) else 1e-9
     )

@@ -195,15 +195,15 @@ def test_transform_and_score_match_scikit_learn(dtype, rng):
     assert ours.get_feature_names_out().tolist() == theirs.get_feature_names_out().tolist()
 
 
-def test_callable_init_is_called_for_each_start(rng, capsys):
+def test_callable_init_is_called_for_each_start(rng):
     X, starts = blobs(rng, 200, 2, 5), []
 
     def init(X, n_clusters, random_state):
         starts.append(X[random_state.choice(len(X), n_clusters, replace=False)])
         return starts[-1]
 
-    model = KMeans(5, init=init, random_state=0, verbose=1).fit(X)
-    assert capsys.readouterr().out.count("Iteration 0,") == len(starts) == 10
+    model = KMeans(5, init=init, random_state=0).fit(X)
+    assert len(starts) == 10
     assert model.inertia_ == min(KMeans(5, init=start).fit(X).inertia_ for start in starts)
 
 

@@ -5,7 +5,8 @@ from tests.helpers import ROOT, run_python
 
 # From the bottom up. A module may import from its own package and from the lines above it.
 LAYERS = [
-    {"__version__", "host"},
+    {"__version__"},
+    {"host"},
     {"kernels"},
     {"rows"},
     {"io"},
@@ -13,7 +14,7 @@ LAYERS = [
     {"losses", "metrics", "noise"},
     {"report"},
     {"datasets", "image", "plots", "selection"},
-    {"study"},
+    {"batch", "study"},
     {"demo"},
     {"cli"},
     {"__main__", "__init__"},

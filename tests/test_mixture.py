@@ -112,10 +112,11 @@ def test_warm_start_goes_on(kind, rng):
     np.testing.assert_allclose(parameters(twice), parameters(once), 1e-9)
 
 
-def test_more_starts_keep_the_likeliest(rng, capsys):
-    model = GaussianMixture(6, n_init=5, max_iter=3, tol=0, verbose=1, verbose_interval=3)
+def test_more_starts_keep_the_likeliest(rng):
+    seen = []
+    model = GaussianMixture(6, n_init=5, max_iter=3, tol=0, callback=lambda *at: seen.append(at))
     model.set_params(random_state=0).fit(rng.random((300, 2)))
-    ends = [float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[1::2]]
+    ends = [loss for step, loss in seen if step == 3]
     assert len(ends) == 5
     assert model.loss_history_[-1] == min(ends) < max(ends)
 

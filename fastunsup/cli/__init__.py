@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import compress, demo, robustness
+from . import batch, compress, demo, robustness
 from .options import describe
 
-_COMMANDS = demo, compress, robustness
+_COMMANDS = demo, batch, compress, robustness
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_: log.warning("warning: %s", message)
             args.run(args)
     except (ValueError, OSError, MemoryError) as error:
-        print(f"fastunsup: error: {describe(error)}", file=sys.stderr)
+        print("fastunsup: error:", *describe(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

@@ -5,6 +5,18 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+ROBUST_LOSSES = (
+    "l1",
+    "l21",
+    "hypersurface",
+    "huber",
+    "l1-regularized",
+    "cim",
+    "cauchy",
+    "truncated-cauchy",
+    "adaptive",
+)
+
 
 def whole_number(least: int) -> Callable[[str], int]:
     def parse(text: str) -> int:

@@ -7,7 +7,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from .options import add_command, add_threads, list_of, whole_number
+from .options import ROBUST_LOSSES, add_command, add_threads, list_of, whole_number
 
 _EXAMPLES = """examples:
   fastunsup robustness -o study                                    the bundled faces
@@ -29,8 +29,7 @@ def register(commands: Any) -> None:
     parser.add_argument("faces", nargs="*", metavar="FACES", help="folders or zip files of people")
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     add("--config", Path, "a TOML file of these options; flags override it", "FILE")
-    losses = "l2, kl, l1, l21, hypersurface, huber, l1-regularized, cim, cauchy, truncated-cauchy"
-    add("--losses", list_of(str), f"of {losses}, adaptive, oracle (all)", "A,B")
+    add("--losses", list_of(str), f"of l2, kl, {', '.join(ROBUST_LOSSES)}, oracle (all)", "A,B")
     noises = "white, salt-and-pepper, random-values, block, gaussian, laplace, uniform"
     add("--noise", list_of(str), f"of {noises} (white)", "A,B")
     add("--levels", list_of(float), "from 0 to 1 (0,0.1,0.2,0.4,0.6)", "P,Q")

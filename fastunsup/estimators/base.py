@@ -1,26 +1,27 @@
-"""What the estimators have in common: scikit-learn's parameter protocol, without importing it."""
+"""What the estimators have in common: scikit-learn's protocol, without importing it."""
 
+import copy
 import inspect
-from typing import Any, Self
+import os
+import warnings
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..rows import Rows
 from .blas import one_blas_thread
-from .validation import check_matrix, check_rows
-
-
-class NotFittedError(ValueError, AttributeError):
-    """A method that needs a fitted model was called before `fit`."""
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit ended without reaching what was asked of it."""
+from .ecosystem import OUTPUTS, ConvergenceWarning, NotFittedError, shared_with_sklearn, tags
+from .inputs import check_rows, is_dask
+from .validation import check_choice, check_matrix
 
 
 class Estimator:
     n_features_in_: int
+    feature_names_in_: np.ndarray
+    _estimator_type: ClassVar[str | None] = None
+    _input_tags: ClassVar[Mapping[str, bool]] = {}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. None is an estimator, so `deep` has nothing to add."""
@@ -42,15 +43,37 @@ class Estimator:
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "n_features_in_"):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call fit first")
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
 
-    def _new_rows(
-        self, X: ArrayLike, sample_weight: ArrayLike | None = None, **allowed: bool
-    ) -> Rows:
+    def __sklearn_tags__(self) -> Any:
+        return tags(self._estimator_type, isinstance(self, Transformer), **self._input_tags)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model as an NPZ file, for `fastunsup.load`."""
+        from .storage import save_model
+
+        save_model(path, self)
+
+    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+        """The fitted arrays that kernels index, each with the shape it must have."""
+        raise NotImplementedError
+
+    def _without_rows(self) -> Self:
+        """A copy that is small enough to send to workers."""
+        light = copy.copy(self)
+        vars(light).pop("labels_", None)
+        return light
+
+    def _check_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            message = f"This {type(self).__name__} is not fitted yet: call fit first"
+            raise shared_with_sklearn(NotFittedError)(message)
+
+    def _new_rows(self, X: Any, sample_weight: ArrayLike | None = None) -> Rows:
         """Check data given to a fitted model."""
-        return self._check_columns(check_rows(X, sample_weight, **allowed))
+        self._check_fitted()
+        return self._check_columns(check_rows(X, sample_weight))
 
     def _check_columns(self, rows: Rows) -> Rows:
         self._check_fitted()
@@ -62,9 +85,40 @@ class Estimator:
         return rows
 
 
-def combine(coordinates: ArrayLike, components: np.ndarray) -> np.ndarray:
+class Transformer(Estimator):
+    def _n_outputs(self) -> int:
+        raise NotImplementedError
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Names for the columns of `transform`. They do not depend on the input's."""
+        self._check_fitted()
+        if input_features is not None:
+            given = np.asarray(input_features, object)
+            if not np.array_equal(given, getattr(self, "feature_names_in_", given)):
+                raise ValueError("input_features is not equal to feature_names_in_")
+            if len(given) != self.n_features_in_:
+                raise ValueError(
+                    f"input_features should have length equal to {self.n_features_in_}"
+                )
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{j}" for j in range(self._n_outputs())], object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Make `transform` and `fit_transform` return "pandas" or "polars" frames, or "default"."""
+        if transform is not None:
+            check_choice("transform", transform, OUTPUTS)
+            self._sklearn_output_config = {"transform": transform}  # `clone` copies this name
+        return self
+
+
+def warn_of_convergence(message: str, depth: int = 0) -> None:
+    """`depth` is the number of calls between the public method and the caller of this."""
+    warnings.warn(message, shared_with_sklearn(ConvergenceWarning), stacklevel=4 + depth)
+
+
+def combine(coordinates: Any, components: np.ndarray) -> np.ndarray:
     """coordinates @ components, for `inverse_transform`."""
-    matrix = check_matrix(coordinates)
+    matrix = coordinates if is_dask(coordinates) else check_matrix(coordinates)
     if matrix.shape[1] != len(components):
         raise ValueError(
             f"X has {matrix.shape[1]} columns, but the model has {len(components)} components"

@@ -17,6 +17,12 @@ class Scatter(NamedTuple):
     products: np.ndarray  # Σw(x − mean)(x − mean)ᵀ, or its diagonal
     summed: np.ndarray  # the diagonal before it was corrected for the mean, which sets its error
 
+    def deviations(self, weight: float, divisor: float) -> np.ndarray:
+        """Of the columns, with 1 for those that are constant to rounding."""
+        squares = self.products.diagonal() if self.products.ndim == 2 else self.products
+        varying = squares > weight * (4 * np.finfo(float).eps * self.mean) ** 2
+        return np.sqrt(np.where(varying, squares / divisor, 1))
+
 
 def _moments(block: Block, origin: np.ndarray, diagonal: bool) -> Moments:
     return moments(block.X, block.weights, origin[None], diagonal=diagonal)

@@ -1,9 +1,14 @@
 """The one loop behind every iterative fit: summarise the rows, merge, update."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from ..rows import Rows
+from .validation import check_non_negative
+
+# Gets the iteration, from 0 for the start, and the loss. A true result stops the fit.
+Callback = Callable[[int, float], object]
 
 
 class Iteration(Protocol):
@@ -21,14 +26,38 @@ class Iteration(Protocol):
 class Outcome(NamedTuple):
     losses: list[float]  # at the start, then after each iteration
     converged: bool
+    stopped: bool = False  # by the callback
 
 
-def iterate(model: Iteration, rows: Rows, max_iter: int) -> Outcome:
+def iterate(model: Iteration, rows: Rows, max_iter: int, watch: Callback | None = None) -> Outcome:
     """Every way out follows a pass, so the loss and the per-row state fit the final parameters."""
     losses = [model.summarise(rows)]
-    for _ in range(max_iter):
+    while True:
+        if watch and watch(len(losses) - 1, losses[-1]):
+            return Outcome(losses, converged=False, stopped=True)
+        converged = len(losses) > 1 and model.has_converged(losses)
+        if converged or len(losses) > max_iter:
+            return Outcome(losses, converged)
         model.update(rows)
         losses.append(model.summarise(rows))
-        if model.has_converged(losses):
-            return Outcome(losses, converged=True)
-    return Outcome(losses, converged=False)
+
+
+@contextlib.contextmanager
+def watching(model: Any, in_units: Callable[[float], float] = float) -> Iterator[Callback | None]:
+    """What `iterate` calls for a model's `verbose` and `callback`, with the loss in their units."""
+    if model.callback is not None and not callable(model.callback):
+        raise ValueError(f"callback must be None or a function, not {model.callback!r}")
+    if not check_non_negative("verbose", model.verbose):
+        yield model.callback and (lambda step, loss: model.callback(step, in_units(loss)))
+        return
+    from tqdm.auto import tqdm
+
+    def watch(step: int, loss: float) -> object:
+        if step % getattr(model, "verbose_interval", 1) == 0:
+            bar.set_postfix_str(f"loss {in_units(loss):.7g}", refresh=False)
+        bar.update(step - bar.n)
+        return model.callback and model.callback(step, in_units(loss))
+
+    with tqdm(total=model.max_iter, desc=type(model).__name__, miniters=0) as bar:
+        yield watch
+        bar.total = bar.n  # it has ended, be it early

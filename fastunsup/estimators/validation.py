@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import host
 from ..kernels.survey import survey
-from ..rows import EQUAL_WEIGHTS, ArrayRows, read_only
+from ..rows import EQUAL_WEIGHTS, read_only
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
@@ -41,56 +42,77 @@ def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
-def _kernel_type(array: np.ndarray) -> np.dtype:
-    if array.dtype.kind == "f" and array.itemsize <= 4:
+def kernel_type(dtype: np.dtype, size: float) -> np.dtype:
+    if dtype.kind == "f" and dtype.itemsize <= 4:
         return np.dtype(np.float32)
-    if array.dtype.kind in "iu" and array.size > _LARGEST_INTEGER_COPY:
-        return array.dtype.newbyteorder("=")
+    if dtype.kind in "iu" and size > _LARGEST_INTEGER_COPY:
+        return dtype.newbyteorder("=")
     return np.dtype(float)
 
 
-def _first(found: np.ndarray) -> str:
-    row, column = np.unravel_index(found.argmax(), found.shape)
-    return f"at row {row}, column {column} (counting from 0)"
+def in_kernel_form(X: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    return np.require(X, dtype, ["C", "A", "E"])
+
+
+def check_dimensions(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be 2-D with a row per sample, but its shape is {shape}. Reshape your "
+            "data with reshape(-1, 1) for one feature, or reshape(len(X), -1) for images."
+        )
+    if 0 in shape:
+        what = "feature" if shape[0] else "sample"
+        raise ValueError(
+            f"{name} is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def as_matrix(values: ArrayLike, name: str = "X") -> np.ndarray:
+    X = _as_numbers(values, name)
+    check_dimensions(X.shape, name)
+    return X
 
 
 def check_shape(values: ArrayLike, name: str = "X") -> np.ndarray:
     """A read-only, C-contiguous 2-D array in a type that the kernels read. No value is checked."""
-    X = _as_numbers(values, name)
-    if X.ndim != 2:
-        raise ValueError(
-            f"{name} must be 2-D with a row per sample, but its shape is {X.shape}. Reshape your "
-            "data with reshape(-1, 1) for one feature, or reshape(len(X), -1) for images."
-        )
-    if X.size == 0:
-        what = "feature" if len(X) else "sample"
-        raise ValueError(
-            f"{name} is empty: 0 {what}(s) (shape={X.shape}) while a minimum of 1 is required."
-        )
-    return read_only(np.require(X, _kernel_type(X), ["C", "A"]))
+    X = as_matrix(values, name)
+    return read_only(in_kernel_form(X, kernel_type(X.dtype, X.size)))
 
 
-def check_matrix(
-    values: ArrayLike, name: str = "X", *, allow_nan: bool = False, allow_negative: bool = True
-) -> np.ndarray:
-    """As `check_shape`, with finite values whose squares the type can hold."""
-    X = check_shape(values, name)
+def largest_size(
+    X: np.ndarray, name: str, start: int, *, allow_nan: bool = False, allow_negative: bool = True
+) -> float:
+    """The largest absolute value, if all are allowed. `start` is the number of X's first row."""
+
+    def first(found: np.ndarray) -> str:
+        row, column = np.unravel_index(found.argmax(), found.shape)
+        return f"at row {start + row}, column {column} (counting from 0)"
+
     low, high, has_nan = survey(X)
     if has_nan and not allow_nan:
-        raise ValueError(f"{name} contains NaN {_first(np.isnan(X))}")
+        raise ValueError(f"{name} contains NaN {first(np.isnan(X))}")
     if low == -np.inf or high == np.inf:
-        raise ValueError(f"{name} contains infinity {_first(np.isinf(X))}")
+        raise ValueError(f"{name} contains infinity {first(np.isinf(X))}")
     if low < 0 and not allow_negative:
-        raise ValueError(f"Negative values in data: {name} has one {_first(X < 0)}")
-    size = max(-low, high)
+        raise ValueError(f"Negative values in data: {name} has one {first(X < 0)}")
+    return max(-low, high)
+
+
+def needs_float64(size: float, dtype: np.dtype, name: str) -> bool:
+    """Whether squares of values up to this size overflow or vanish in their own type."""
     if size > 0 and not _FLOAT64_RANGE[0] <= size <= _FLOAT64_RANGE[1]:
         raise ValueError(
             f"The largest value in {name} has size {size:.3g}, and squares of such values do not "
             f"fit in float64. Rescale it to between {_FLOAT64_RANGE[0]} and {_FLOAT64_RANGE[1]}."
         )
-    if X.dtype == np.float32 and size > 0 and not _FLOAT32_RANGE[0] <= size <= _FLOAT32_RANGE[1]:
-        return read_only(X.astype(float))
-    return X
+    return dtype == np.float32 and size > 0 and not _FLOAT32_RANGE[0] <= size <= _FLOAT32_RANGE[1]
+
+
+def check_matrix(values: ArrayLike, name: str = "X", **allowed: bool) -> np.ndarray:
+    """As `check_shape`, with finite values whose squares the type can hold."""
+    X = check_shape(values, name)
+    widen = needs_float64(largest_size(X, name, 0, **allowed), X.dtype, name)
+    return read_only(X.astype(float)) if widen else X
 
 
 def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -113,19 +135,20 @@ def check_weights(
     weights = check_array(given, name, shape)
     if weights.min() < 0:
         raise ValueError(f"{name} is negative at row {np.argwhere(weights < 0)[0, 0]}")
-    if not weights.any():
-        raise ValueError(f"{name} is zero for every row; at least one must be positive")
-    if not _WEIGHT_RANGE[0] <= weights.max() <= _WEIGHT_RANGE[1]:
-        raise ValueError(
-            f"The largest {name} is {weights.max():.3g}: rescale it to between "
-            f"{_WEIGHT_RANGE[0]} and {_WEIGHT_RANGE[1]}"
-        )
+    check_weight_range(0, weights.max(), name)
     return weights
 
 
-def check_rows(X: ArrayLike, sample_weight: ArrayLike | None = None, **allowed: bool) -> ArrayRows:
-    matrix = check_matrix(X, "X", **allowed)
-    return ArrayRows(matrix, check_weights(sample_weight, matrix.shape[:1]))
+def check_weight_range(low: float, high: float, name: str) -> None:
+    if not low >= 0:
+        raise ValueError(f"{name} has a negative or NaN entry")
+    if not high:
+        raise ValueError(f"{name} is zero for every row; at least one must be positive")
+    if not _WEIGHT_RANGE[0] <= high <= _WEIGHT_RANGE[1]:
+        raise ValueError(
+            f"The largest {name} is {high:.3g}: rescale it to between "
+            f"{_WEIGHT_RANGE[0]} and {_WEIGHT_RANGE[1]}"
+        )
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:
@@ -139,6 +162,14 @@ def check_group_count(name: str, value: Any, n_rows: int) -> int:
     if count > n_rows:
         raise ValueError(f"{name}={count} is more than the number of rows (n_samples={n_rows})")
     return count
+
+
+def check_memory(n_bytes: float, what: str) -> None:
+    if n_bytes > host.memory_bytes():
+        raise MemoryError(
+            f"{what} would need {n_bytes / 1e9:,.1f} GB of memory, and there are "
+            f"{host.memory_bytes() / 1e9:,.1f} GB"
+        )
 
 
 def check_non_negative(name: str, value: Any) -> float:

@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -66,11 +66,15 @@ def open_archive(
         yield json.loads(str(arrays.pop("settings", "null"))), arrays
 
 
-def write_archive(
-    path: PathLike, kind: str, version: int, settings: Any, arrays: Mapping[str, Any]
+def pack_archive(
+    file: IO[bytes], kind: str, version: int, settings: Any, arrays: Mapping[str, Any]
 ) -> None:
     head: dict[str, Any] = {"format": f"fastunsup {kind}", "version": version}
     if settings is not None:
         head["settings"] = json.dumps(settings)
+    np.savez_compressed(file, allow_pickle=False, **head, **arrays)
+
+
+def write_archive(path: PathLike, *content: Any) -> None:
     with atomic_write(path) as file:
-        np.savez_compressed(file, allow_pickle=False, **head, **arrays)
+        pack_archive(file, *content)

@@ -35,7 +35,7 @@ def natural_order(path: PurePath) -> tuple[list[list[str | int]], PurePath]:
     return [[int(piece) if i % 2 else piece for i, piece in enumerate(p)] for p in pieces], path
 
 
-def _is_face(relative: PurePath) -> bool:
+def is_face(relative: PurePath) -> bool:
     hidden = any(part.startswith((".", "__MACOSX")) for part in relative.parts)
     # Extended Yale B has a picture of the empty room for each person.
     ambient = relative.stem.casefold().endswith("_ambient")
@@ -82,7 +82,7 @@ def read_named_faces(path: PathLike, reduce: Reduce) -> tuple[Faces, list[PurePa
     """The faces, their paths inside `path`, and the number of other files, which are skipped."""
     sizes, faces = [], []
     with _files_in(Path(path)) as files:
-        names = sorted(filter(_is_face, files), key=natural_order)
+        names = sorted(filter(is_face, files), key=natural_order)
         for name in names:
             with files[name]() as file:
                 face = grey_levels(decode_image(file, Path(path, name)))

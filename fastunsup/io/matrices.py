@@ -1,12 +1,18 @@
 """Read a numeric array, telling the format by the file's first bytes."""
 
+import codecs
+import tokenize
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from .archive import open_arrays
 from .atomic import PathLike
 from .lush import is_binary_lush, read_binary_lush, read_text_lush
+
+_MATLAB, _NPY, _NPZ = b"MATLAB ", b"\x93NUMPY", b"PK\x03\x04"
 
 
 def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
@@ -18,6 +24,10 @@ def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
         raise ValueError("MATLAB 7.3 files are not read: save it with -v7") from None
     except (matlab.MatReadError, OSError, TypeError, IndexError, zlib.error) as error:
         raise ValueError(f"the MATLAB file is damaged or cut short ({error})") from None
+    return _only_array(content, variable)
+
+
+def _only_array(content: dict[str, Any], variable: str | None) -> np.ndarray:
     arrays = {
         name: value
         for name, value in content.items()
@@ -26,32 +36,56 @@ def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
     if variable is None and len(arrays) == 1:
         (variable,) = arrays
     if variable not in arrays:
-        raise ValueError(f"its numeric variables are {sorted(arrays)}: name one with variable=")
+        raise ValueError(f"its numeric variables are {sorted(arrays)}: name one with --variable")
     return arrays[variable]
 
 
-def _read(path: Path, variable: str | None) -> np.ndarray:
+def _is_text_lush(start: bytes) -> bool:
+    return start.removeprefix(codecs.BOM_UTF8).lstrip().upper().startswith(b".MAT")
+
+
+def is_matrix(start: bytes) -> bool:
+    """Whether a file that starts so holds arrays."""
+    return start.startswith((_MATLAB, _NPY, _NPZ)) or is_binary_lush(start) or _is_text_lush(start)
+
+
+def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        start = file.read(64)
-    if start.startswith(b"MATLAB"):
+        return file.read(64)
+
+
+def _read(path: Path, start: bytes, variable: str | None) -> np.ndarray:
+    if start.startswith(_MATLAB):
         return _read_matlab(path, variable)
     if variable is not None:
-        raise ValueError("only MATLAB files have named variables")
-    if is_binary_lush(start):
-        return read_binary_lush(path)
-    if start.startswith(b"\x93NUMPY"):
-        return np.array(np.load(path, mmap_mode="r"))  # mapping checks the size before allocating
-    if b".MAT" in start.upper():
-        return read_text_lush(path)
-    raise ValueError("not a Lush, MATLAB or NPY matrix" if start else "the file is empty")
+        raise ValueError("only MATLAB and NPZ files have named variables")
+    if start.startswith(_NPY):
+        try:
+            return np.load(path, mmap_mode="r")  # mapping checks the size before allocating
+        except (tokenize.TokenError, SyntaxError, OverflowError, TypeError) as error:
+            raise ValueError(f"the NPY header is damaged ({error})") from None
+    return read_binary_lush(path) if is_binary_lush(start) else read_text_lush(path)
 
 
-def read_matrix(path: PathLike, variable: str | None = None) -> np.ndarray:
-    """Read a Lush (binary or text), MATLAB or NPY file, keeping its shape and type.
-
-    `variable` chooses among the arrays of a MATLAB file that has several.
-    """
+def map_matrix(path: Path, variable: str | None) -> np.ndarray:
+    """The array of a file for which `is_matrix` holds. That of an NPY file is only mapped."""
+    if (start := _first_bytes(path)).startswith(_NPZ):
+        with open_arrays(path, "NPZ file") as arrays:
+            return _only_array(arrays, variable)
     try:
-        return _read(Path(path), variable)
+        return _read(path, start, variable)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+
+
+def read_matrix(path: PathLike, variable: str | None = None, **options: Any) -> np.ndarray:
+    """Read an array file in its own shape and type, or a table as `read_table` does.
+
+    `variable` chooses among the arrays of a MATLAB or NPZ file that has several.
+    """
+    if not options and is_matrix(_first_bytes(Path(path))):
+        array = map_matrix(Path(path), variable)
+        return np.array(array) if isinstance(array, np.memmap) else array
+    from .tables import read_table
+
+    return np.array(read_table(path, variable=variable, **options).collect(lambda block: block.X))

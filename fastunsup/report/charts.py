@@ -109,6 +109,15 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
     return axes
 
 
+def heat_map(matrix: np.ndarray, x_label: str, y_label: str, axes: Any) -> Any:
+    """With rows and columns counted from 1."""
+    extent = 0.5, matrix.shape[1] + 0.5, len(matrix) + 0.5, 0.5
+    axes.figure.colorbar(axes.imshow(matrix, aspect="auto", extent=extent, cmap="cividis"))
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.locator_params(integer=True)
+    return axes
+
+
 def mosaic(images: np.ndarray, axes: Any = None, n_columns: int = 10) -> Any:
     """Grey or RGB images with levels from 0 to 255, in rows with white gaps."""
     count, height, width, *channels = images.shape

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..estimators.inputs import Data, check_rows
 from ..estimators.kmeans import KMeans
 from ..estimators.kmeans.seeding import Search
 from ..estimators.validation import (
     Seed,
     check_group_count,
-    check_rows,
     check_seed,
 )
 from ..rows import Rows
@@ -56,7 +56,7 @@ def _grow(
 
 
 def elbow(
-    X: ArrayLike,
+    X: Data,
     ks: Iterable[int] = range(1, 21),
     *,
     sample_weight: ArrayLike | None = None,

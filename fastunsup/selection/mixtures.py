@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..estimators.inputs import Data, check_rows
 from ..estimators.mixture import GaussianMixture
 from ..estimators.mixture.covariances import FORMS
-from ..estimators.validation import Seed, check_choice, check_group_count, check_rows, check_seed
+from ..estimators.validation import Seed, check_choice, check_group_count, check_seed
 
 
 class Candidate(NamedTuple):
@@ -50,7 +51,7 @@ def _has_collapsed(model: GaussianMixture, total_weight: float) -> bool:
 
 
 def choose_mixture(
-    X: ArrayLike,
+    X: Data,
     ks: Iterable[int] = range(1, 11),
     covariance_types: Iterable[str] = tuple(FORMS),
     *,

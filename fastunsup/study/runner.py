@@ -5,11 +5,10 @@ import itertools
 import logging
 import platform
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import __version__, host
+from .. import host
 from ..estimators.validation import check_count
 from ..kernels.target import TARGET
 from ..kernels.tasks import default_threads, limit_threads
@@ -39,7 +38,7 @@ class Job(NamedTuple):
 def _code_digest() -> str:
     """Of all that a stored fit depends on besides its input."""
     package = Path(__file__).parent.parent
-    patterns = "kernels/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
+    patterns = "kernels/*.py", "rows/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
     return digest(*(f.read_bytes() for pattern in patterns for f in sorted(package.glob(pattern))))
 
 
@@ -59,7 +58,13 @@ def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, 
         shared = code, drawn, seeds.fit, protocol.max_iter, illustrated, data.white
         for rank, (loss, fingerprint) in itertools.product(ranks, losses.items()):
             if loss != methods.ORACLE or not sample.mask.all():
-                job = Job(digest(*shared, rank, fingerprint), trial, loss, rank, protocol.max_iter)
+                job = Job(
+                    digest(*shared, rank, fingerprint),
+                    trial._replace(digest=drawn),
+                    loss,
+                    rank,
+                    protocol.max_iter,
+                )
                 yield Cell(data.name, name, rank, methods.name_of(loss), level, repeat), job
 
 
@@ -98,11 +103,10 @@ def _attempt_all(jobs: list[Job], folder: Path | None, n_threads: int) -> dict[s
 
 
 def _record(datasets: Sequence[Dataset], protocol: Protocol) -> dict[str, Any]:
-    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "pillow")}
     return {
         "protocol": protocol.record(),
         "seeds": [seeds_of(protocol.seed, i)._asdict() for i in range(protocol.repeats)],
-        "versions": {"fastunsup": __version__, "python": platform.python_version(), **libraries},
+        "versions": host.versions(),
         "processor": f"{platform.machine()}, {TARGET.name}",
         "datasets": {data.name: data.record() for data in datasets},
         "methods": {methods.name_of(loss): methods.describe(loss) for loss in protocol.losses},

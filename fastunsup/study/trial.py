@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import metrics
-from ..estimators.base import ConvergenceWarning
 from ..estimators.blas import one_blas_thread
+from ..estimators.ecosystem import ConvergenceWarning
 from ..estimators.kmeans import KMeans
 from ..estimators.nmf import NMF, RobustNMF
 from ..estimators.validation import check_array
@@ -26,6 +26,7 @@ CLUSTER_SCORES = {
 }
 _N_SHOWN = 4
 _warm: set[str] = set()
+_last_drawn: dict[str, "Sample"] = {}  # the losses of a trial come one after another
 
 
 class Seeds(NamedTuple):
@@ -54,6 +55,7 @@ class Trial(NamedTuple):
     level: float
     seeds: Seeds
     illustrated: bool
+    digest: str = ""  # of what `draw` gives
 
     def draw(self) -> Sample:
         X, labels = self.data.X, self.data.labels
@@ -88,7 +90,10 @@ def _images(
 
 
 def fit_trial(trial: Trial, method: Method, rank: int, max_iter: int) -> Fit:
-    sample, seed = trial.draw(), trial.seeds.fit
+    if not (sample := _last_drawn.get(trial.digest)):
+        _last_drawn.clear()
+        _last_drawn[trial.digest] = sample = trial.draw()
+    seed = trial.seeds.fit
     X = np.where(sample.mask, np.nan, sample.noisy) if method == ORACLE else sample.noisy
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), one_blas_thread():
         if name_of(method) not in _warm:  # keeps the compiler out of the timing

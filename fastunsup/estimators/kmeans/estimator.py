@@ -12,18 +12,19 @@ from ...kernels.codebook import Codebook, encode
 from ...kernels.distances import distances
 from ...kernels.nearest import NOT_FINITE, assign
 from ...rows import ArrayRows, Block, Rows
-from ..base import ConvergenceWarning, Estimator
-from ..loop import iterate
+from ..base import Transformer, warn_of_convergence
+from ..inputs import Data, as_rows, check_rows
+from ..loop import Callback, iterate, watching
+from ..methods import continuing, fitting, framed, per_row, reading
 from ..validation import (
     Seed,
     check_array,
     check_choice,
     check_count,
     check_group_count,
+    check_memory,
     check_non_negative,
-    check_rows,
     check_seed,
-    check_shape,
 )
 from .lloyd import Lloyd
 from .metric import directions, unit_centres
@@ -38,11 +39,20 @@ def _labels(block: Block, book: Codebook) -> np.ndarray:
     return assign(block.X, book)
 
 
+def _kept_labels(block: Block) -> np.ndarray:
+    return block.state["labels"]
+
+
+def _errors(block: Block, book: Codebook) -> tuple[np.ndarray, np.ndarray]:
+    labels = assign(block.X, book)
+    return labels, squared_errors(block.X, book.centres, labels)
+
+
 def _squared_error(block: Block, book: Codebook) -> float:
-    return block.total(squared_errors(block.X, book.centres, assign(block.X, book)))
+    return block.total(_errors(block, book)[1])
 
 
-class KMeans(Estimator):
+class KMeans(Transformer):
     """Cluster rows around the centres that minimise Σ‖x − nearest centre‖².
 
     Parameters
@@ -65,11 +75,15 @@ class KMeans(Estimator):
         Stop when the centres' total squared shift is at most this share of the columns' mean
         variance. With 0, stop when no label changes.
     verbose : int
-        If positive, print each start's inertia by iteration.
+        If positive, show a progress bar.
     random_state : int, Generator, RandomState or None
     copy_x, algorithm
         scikit-learn's hints. X is never changed, and work is skipped wherever that pays, so all
         their values give the same result.
+    callback : callable or None
+        Gets (iteration, loss), from 0 for the start. A true result stops the fit.
+    n_threads : int or None
+        The most threads that its methods use. Global settings are left alone.
 
     Attributes
     ----------
@@ -80,7 +94,10 @@ class KMeans(Estimator):
     loss_history_ : array (n_iter_ + 1,)
         The inertia before Lloyd's iterations and after each.
     n_iter_ : int
+    converged_ : bool
     """
+
+    _estimator_type = "clusterer"
 
     def __init__(
         self,
@@ -96,6 +113,8 @@ class KMeans(Estimator):
         random_state: Seed = None,
         copy_x: bool = True,
         algorithm: str = "lloyd",
+        callback: Callback | None = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -108,13 +127,16 @@ class KMeans(Estimator):
         self.random_state = random_state
         self.copy_x = copy_x
         self.algorithm = algorithm
+        self.callback = callback
+        self.n_threads = n_threads
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         self._fit_rows(check_rows(X, sample_weight))
         if self._n_found < self.n_clusters:
             cause = "raise max_iter" if self.n_iter_ == self.max_iter else "too few distinct rows"
             message = f"Only {self._n_found} of the {self.n_clusters} clusters have rows: {cause}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_of_convergence(message)
         return self
 
     def _in_metric(self, rows: Rows) -> tuple[Rows, float, float]:
@@ -129,20 +151,22 @@ class KMeans(Estimator):
         max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
         check_choice("copy_x", self.copy_x, [True, False])
-        check_non_negative("verbose", self.verbose)
         rows, factor, offset = self._in_metric(given)
         if not rows.total_weight:
             raise ValueError("Every row of X is zero, so none has a direction for metric='cosine'")
         spherical, best = self.metric == "cosine", None
         for start in (starts or self._starts)(rows):
             run = Lloyd(unit_centres(start) if spherical else start, rows, tol, spherical)
-            losses = factor * np.array(iterate(run, rows, max_iter).losses) + offset
-            for i, loss in enumerate(losses if self.verbose else []):
-                print(f"Iteration {i}, inertia {loss}")
+            with watching(self, lambda loss: factor * loss + offset) as watch:
+                outcome = iterate(run, rows, max_iter, watch)
+            losses = factor * np.array(outcome.losses) + offset
             if best is None or losses[-1] < best[1][-1]:
-                best = run, losses, rows.collect(lambda block: block.state["labels"])
+                best = run, losses, rows.per_row(np.empty(0, np.int32), _kept_labels), outcome
+            if outcome.stopped:
+                break
         assert best is not None
-        run, self.loss_history_, self.labels_ = best
+        run, self.loss_history_, self.labels_, (_, self.converged_, _) = best
+        rows.visit(Block.forget)
         self.cluster_centers_ = run.centres.astype(rows.float_type)
         self.inertia_, self.n_iter_ = float(self.loss_history_[-1]), len(self.loss_history_) - 1
         self.n_features_in_ = rows.n_features
@@ -158,6 +182,7 @@ class KMeans(Estimator):
 
     def _starts(self, rows: Rows) -> Iterator[np.ndarray]:
         n_clusters = check_group_count("n_clusters", self.n_clusters, rows.n_rows)
+        check_memory(64 * n_clusters * rows.n_features, f"k-means with {n_clusters} clusters")
         effort, named = self._effort(), isinstance(self.init, str)
         if named:
             check_choice("init", self.init, _SEEDINGS)
@@ -166,7 +191,7 @@ class KMeans(Estimator):
             n_init = 1 if given or careful or effort else 10
         elif (n_init := check_count("n_init", self.n_init)) > 1 and given:
             message = f"Given centres are one start, so n_init={n_init} runs only once"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
             n_init = 1
         rng = check_seed(self.random_state)
         for _ in range(n_init):
@@ -183,8 +208,9 @@ class KMeans(Estimator):
             centres = centres(rows.collect(lambda b: b.X), self.n_clusters, random_state=legacy)
         return check_array(centres, "init", (self.n_clusters, rows.n_features))
 
+    @continuing
     def partial_fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Learn from one more batch. `labels_` and `inertia_` then describe that batch.
 
@@ -217,44 +243,58 @@ class KMeans(Estimator):
         rows, factor, offset = self._in_metric(given)
         return factor * rows.summarise(_squared_error, self._book(rows)) + offset
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def predict(self, X: Data) -> np.ndarray:
         """The index of each row's nearest centre."""
         if self.metric == "euclidean":
             # The search notices NaN and infinity by itself, which saves a pass over X.
-            rows = self._check_columns(ArrayRows(check_shape(X)))
+            rows = self._check_columns(as_rows(X))
             labels = rows.collect(_labels, self._book(rows))
             if labels.min() != NOT_FINITE:
                 return labels
         rows = self._in_metric(self._new_rows(X))[0]
         return rows.collect(_labels, self._book(rows))
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
+    def _nearest(self, X: Data) -> tuple[np.ndarray, np.ndarray]:
+        """`predict`, and the least of `transform`."""
+        rows = self._in_metric(self._new_rows(X))[0]
+        labels, errors = map(np.concatenate, zip(*rows.map(_errors, self._book(rows)), strict=True))
+        if self.metric == "euclidean":
+            return labels, np.sqrt(errors).astype(rows.float_type, copy=False)
+        return labels, np.where(rows.collect(Block.all_weights) > 0, errors / 2, 1).astype(
+            rows.float_type
+        )
+
+    @framed
+    @per_row
+    def transform(self, X: Data) -> np.ndarray:
         """The distance from each row to each centre: Euclidean (not squared), or 1 − cos."""
         rows = self._in_metric(self._new_rows(X))[0]
         book = self._book(rows, np.promote_types(rows.float_type, self.cluster_centers_.dtype))
+        check_memory(rows.n_rows * len(book.centres) * book.norms.itemsize, "The distances")
         found = rows.collect(lambda block: distances(block.X, book))
         if self.metric == "cosine":
             found *= found / 2
             found[rows.collect(lambda block: block.weights == 0)] = 1
         return found
 
-    def score(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> float:
+    @reading
+    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The inertia of these rows, negated so that higher is better."""
         return -self._inertia_of(self._new_rows(X, sample_weight))
 
     def fit_predict(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def fit_transform(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        """Names for the columns of `transform`. They do not depend on the input's."""
-        self._check_fitted()
-        return np.array([f"kmeans{j}" for j in range(len(self.cluster_centers_))], object)
+    def _n_outputs(self) -> int:
+        return len(self.cluster_centers_)
+
+    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+        return [(self.cluster_centers_, (len(self._masses), self.n_features_in_))]

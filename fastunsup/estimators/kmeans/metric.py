@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ...rows import ArrayRows, Block, Rows
+from ...rows import Block, Rows
+from ...rows.base import Part
 
 
 def unit_length(points: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -19,10 +20,12 @@ def unit_centres(centres: np.ndarray) -> np.ndarray:
     return unit
 
 
-def _weights_and_blanks(block: Block) -> np.ndarray:
-    weights = block.all_weights()
-    blank = ~block.X.any(axis=1)
-    return np.column_stack([weights * ~blank, weights * blank])
+def _unit_rows(block: Block, dtype: np.dtype) -> Part:
+    return unit_length(block.X, dtype), block.all_weights() * block.X.any(axis=1)
+
+
+def _blank_weight(block: Block) -> float:
+    return block.total(np.logical_not(block.X.any(axis=1)))
 
 
 def directions(rows: Rows) -> tuple[Rows, float]:
@@ -30,6 +33,4 @@ def directions(rows: Rows) -> tuple[Rows, float]:
 
     Those have no direction: they pull on no centre, and are at distance 1 from each.
     """
-    unit = rows.collect(lambda block: unit_length(block.X, rows.float_type))
-    weights, blank = rows.collect(_weights_and_blanks).T
-    return ArrayRows(unit, weights.copy()), float(blank.sum())
+    return rows.converted(_unit_rows, rows.float_type), rows.summarise(_blank_weight)

@@ -16,18 +16,30 @@ def distinct(points: np.ndarray) -> np.ndarray:
     return points[np.sort(np.unique(whole_rows, return_index=True)[1])]
 
 
+def _race(block: Block, count: int, seed: int) -> np.ndarray:
+    """The earliest rows and their times, where a row arrives at the rate of its weight."""
+    weighty = np.flatnonzero(block.weights)
+    times = -np.log1p(-block.uniforms(seed)[weighty, 0]) / block.weights[weighty]
+    earliest = np.argpartition(times, count)[:count] if count < len(times) else slice(None)
+    return np.column_stack([times[earliest], block.start + weighty[earliest]])
+
+
+def _draw(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` different indices, by weight."""
+    if not rows.weighted:
+        return rng.choice(rows.n_rows, min(count, rows.n_rows), replace=False)
+    times, indices = rows.collect(_race, count, int(rng.integers(1 << 62))).T
+    return indices[times.argsort()[:count]].astype(int)
+
+
 def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
     """Distinct rows drawn by weight. If a large draw holds too few they repeat, which leaves
     Lloyd's iterations to place the rest.
     """
-    weights = rows.collect(lambda block: block.weights)
-    chances = weights / weights.sum() if weights.size else None
-    available = rows.n_rows if chances is None else np.count_nonzero(chances)
     n_drawn = n_centres
     while True:
-        indices = rng.choice(rows.n_rows, min(n_drawn, available), replace=False, p=chances)
-        centres = distinct(rows.take(indices))
-        if len(centres) >= n_centres or n_drawn >= min(available, 64 * n_centres):
+        centres = distinct(rows.take(indices := _draw(rows, n_drawn, rng)))
+        if len(centres) >= n_centres or len(indices) < n_drawn or n_drawn >= 64 * n_centres:
             return np.resize(centres, (n_centres, rows.n_features))
         n_drawn *= 8
 
@@ -46,7 +58,7 @@ def _draw_rows(
     chances += per_weight
     if block.weights.size:
         chances = chances * block.weights + per_row * (block.weights > 0)
-    kept = np.flatnonzero(np.random.default_rng([seed, block.start]).random(len(chances)) < chances)
+    kept = np.flatnonzero(block.uniforms(seed)[:, 0] < chances)
     return block.X[kept], block.all_weights()[kept] / np.minimum(chances[kept], 1)
 
 
@@ -71,6 +83,6 @@ def coreset(
         book = encode(random_rows(rows, min(n_centres, 64), rng), rows.stored_type)
         error = rows.summarise(_weigh_errors, book)
         rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
-        parts = list(rows.map(_draw_rows, *rates, rng.integers(1 << 62)))
+        parts = list(rows.map(_draw_rows, *rates, int(rng.integers(1 << 62))))
     X, weights = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
     return read_only(X), weights

@@ -1,31 +1,37 @@
 """The Gaussian mixture estimator."""
 
-import warnings
+import math
 from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.gaussian import encode_gaussians, posterior
-from ...rows import Rows
-from ..base import ConvergenceWarning, Estimator
+from ...kernels.gaussian import Gaussians, encode_gaussians, posterior
+from ...rows import Block, Rows
+from ..base import Estimator, warn_of_convergence
 from ..blas import one_blas_thread
-from ..loop import iterate
+from ..inputs import Data, check_rows
+from ..loop import Callback, iterate, watching
+from ..methods import continuing, fitting, per_row, reading
 from ..validation import (
     Seed,
     check_array,
     check_choice,
     check_count,
     check_group_count,
+    check_memory,
     check_non_negative,
-    check_rows,
     check_seed,
 )
 from .covariances import FORMS, Full, Singular
 from .em import EM, Parameters, Statistics
 from .starts import NAMED_STARTS, given_start, named_start
 from .units import Units, measure_units
+
+
+def _total_log_density(block: Block, mixture: Gaussians) -> float:
+    return block.total(posterior(block.X, mixture, False).log_densities.astype(float, copy=False))
 
 
 class GaussianMixture(Estimator):
@@ -52,7 +58,11 @@ class GaussianMixture(Estimator):
     warm_start : bool
         Start `fit` from the last fit's parameters.
     verbose, verbose_interval : int
-        If `verbose` is positive, print each start's loss at every so many iterations.
+        If `verbose` is positive, show a progress bar, whose loss is renewed at this interval.
+    callback : callable or None
+        Gets (iteration, loss), from 0 for the start. A true result stops the fit.
+    n_threads : int or None
+        The most threads that its methods use. Global settings are left alone.
 
     Attributes
     ----------
@@ -67,6 +77,8 @@ class GaussianMixture(Estimator):
     converged_ : bool
     n_iter_ : int
     """
+
+    _estimator_type = "density_estimator"
 
     def __init__(
         self,
@@ -85,6 +97,8 @@ class GaussianMixture(Estimator):
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        callback: Callback | None = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -100,23 +114,29 @@ class GaussianMixture(Estimator):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.callback = callback
+        self.n_threads = n_threads
 
     @property
     def _form(self) -> Full:
         check_choice("covariance_type", self.covariance_type, FORMS)
         return FORMS[self.covariance_type]
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+    @fitting
+    def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         self._fit_rows(check_rows(X, sample_weight))
-        if self.max_iter and self.tol and not self.converged_:
+        if self.tol and 0 < self.max_iter == self.n_iter_ and not self.converged_:
             message = (
                 f"EM has not converged in max_iter={self.max_iter} iterations: raise it or tol"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn_of_convergence(message)
         return self
 
     def _fit_rows(self, rows: Rows) -> Self:
         check_choice("warm_start", self.warm_start, [False, True])
+        k = check_group_count("n_components", self.n_components, rows.n_rows)
+        size = 8 * 8 * math.prod(self._form.shape(k, rows.n_features))  # eight such arrays
+        check_memory(size, f"A mixture of {k} {self.covariance_type} covariances")
         with one_blas_thread():
             units = measure_units(rows)
             run = self._new_run(rows, units)
@@ -128,8 +148,9 @@ class GaussianMixture(Estimator):
             self._keep_best(run, rows, starts, rows.float_type)
         return self
 
+    @continuing
     def partial_fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Learn from one more batch. The loss and convergence then describe that batch.
 
@@ -155,16 +176,17 @@ class GaussianMixture(Estimator):
         self, run: EM, rows: Rows, starts: Iterable[Parameters], dtype: np.dtype
     ) -> None:
         max_iter, best = check_count("max_iter", self.max_iter, least=0), None
-        interval = check_count("verbose_interval", self.verbose_interval)
-        verbose = check_non_negative("verbose", self.verbose)
+        check_count("verbose_interval", self.verbose_interval)
         for run.parameters in starts:
-            outcome = iterate(run, rows, max_iter)
-            for i in range(0, len(outcome.losses) if verbose else 0, interval):
-                print(f"Iteration {i}, negative log-likelihood {outcome.losses[i]}")
+            with watching(self) as watch:
+                outcome = iterate(run, rows, max_iter, watch)
             if best is None or outcome.losses[-1] < best[0].losses[-1]:
                 best = outcome, run.parameters, run.statistics
+            if outcome.stopped:
+                break
         assert best is not None
-        (losses, self.converged_), (weights, means, covariances, factors), self._statistics = best
+        (losses, self.converged_, _), parameters, self._statistics = best
+        weights, means, covariances, factors = parameters
         self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
         self.covariances_ = run.form.public(covariances).astype(dtype)
         self.precisions_ = run.form.public(run.form.precisions(factors)).astype(dtype)
@@ -229,45 +251,59 @@ class GaussianMixture(Estimator):
     def _factors(self) -> np.ndarray:
         return self._form.stacked(self.precisions_cholesky_, self.n_features_in_)
 
+    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+        k, d = len(self.weights_), self.n_features_in_
+        matrices = self.covariances_, self.precisions_cholesky_
+        return [
+            (self.weights_, (k,)),
+            (self.means_, (k, d)),
+            *((m, self._form.shape(k, d)) for m in matrices),
+        ]
+
+    def _mixture(self, rows: Rows) -> Gaussians:
+        work_type = np.result_type(rows.float_type, self.means_.dtype, self._units.work_type)
+        return encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
+
     def _posterior(self, rows: Rows, part: str) -> np.ndarray:
-        dtype = np.promote_types(rows.float_type, self.means_.dtype)
-        work_type = np.promote_types(dtype, self._units.work_type)
-        mixture = encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
+        dtype, mixture = np.promote_types(rows.float_type, self.means_.dtype), self._mixture(rows)
         everything = part == "responsibilities"
         found = rows.collect(lambda block: getattr(posterior(block.X, mixture, everything), part))
         return found if part == "labels" else found.astype(dtype, copy=False)
 
-    def score_samples(self, X: ArrayLike) -> np.ndarray:
+    def _posteriors(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`predict`, `score_samples` and `predict_proba`, in one pass."""
+        rows = self._new_rows(X)
+        found = posterior(rows.collect(lambda block: block.X), self._mixture(rows), True)
+        return found.labels, found.log_densities, found.responsibilities
+
+    @per_row
+    def score_samples(self, X: Data) -> np.ndarray:
         """The log-density at each row."""
         return self._posterior(self._new_rows(X), "log_densities")
 
-    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def predict_proba(self, X: Data) -> np.ndarray:
         """Each component's probability for each row: (n_samples, n_components)."""
         return self._posterior(self._new_rows(X), "responsibilities")
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def predict(self, X: Data) -> np.ndarray:
         """The most probable component of each row."""
         return self._posterior(self._new_rows(X), "labels")
 
     def fit_predict(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).predict(X)
 
-    def _log_likelihood(self, X: ArrayLike, sample_weight: ArrayLike | None) -> tuple[float, float]:
+    @reading
+    def _log_likelihood(self, X: Data, sample_weight: ArrayLike | None) -> tuple[float, float]:
         """The total, and the rows' total weight."""
         rows = self._new_rows(X, sample_weight)
-        densities, weights = (
-            self._posterior(rows, "log_densities"),
-            rows.collect(lambda b: b.weights),
-        )
-        return float(
-            (densities * weights if weights.size else densities).sum(dtype=float)
-        ), rows.total_weight
+        mixture = self._mixture(rows)
+        return rows.summarise(_total_log_density, mixture), rows.total_weight
 
-    def score(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
-    ) -> float:
+    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-density of the rows."""
         total, weight = self._log_likelihood(X, sample_weight)
         return total / weight
@@ -276,12 +312,12 @@ class GaussianMixture(Estimator):
         k, n_features = self.means_.shape
         return k - 1 + k * n_features + self._form.n_parameters(k, n_features)
 
-    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion: lower is better. Weights count as repeats."""
         total, weight = self._log_likelihood(X, sample_weight)
         return -2 * total + self._n_parameters() * float(np.log(weight))
 
-    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's information criterion: lower is better."""
         return -2 * self._log_likelihood(X, sample_weight)[0] + 2 * self._n_parameters()
 

@@ -29,8 +29,11 @@ def named_start(
         seed = int(rng.integers(1 << 62))
 
         def at_random(block: Block) -> np.ndarray:
-            generator = np.random.default_rng([seed, block.start])
-            return generator.permutation(np.arange(len(block.X), dtype=np.int32) % k)
+            # Each run of k rows is dealt out from a random first, so that none is left empty.
+            runs, places = np.divmod(block.start + np.arange(len(block.X)), k)
+            bits = np.random.PCG64(seed).advance(int(runs[0]))
+            firsts = np.random.Generator(bits).random(runs[-1] - runs[0] + 1) * k
+            return (firsts[runs - runs[0]] + places).astype(np.int32) % k
 
         return np.tile(units.mean, (k, 1)), at_random
 

@@ -1,8 +1,7 @@
 """What `NMF` and `RobustNMF` share: the course of a fit, and `transform`."""
 
-import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,19 +10,22 @@ from ...kernels.hals import padded
 from ...kernels.rules import LOSS
 from ...kernels.survey import survey
 from ...kernels.sweep import sweep_rows
-from ...rows import ArrayRows, Block, Rows
-from ..base import ConvergenceWarning, Estimator, combine
+from ...rows import Block, Rows
+from ...rows.base import Part
+from ..base import Transformer, combine, warn_of_convergence
 from ..blas import one_blas_thread
-from ..loop import iterate
+from ..inputs import Data, as_rows, check_values
+from ..loop import iterate, watching
+from ..methods import fitting, framed, per_row
 from ..validation import (
     Seed,
     check_choice,
     check_count,
     check_matrix,
+    check_memory,
     check_non_negative,
     check_seed,
     check_share,
-    check_weights,
 )
 from .coefficients import Solution, solutions
 from .factoriser import Factoriser, Tuner
@@ -62,14 +64,15 @@ def _reach(block: Block) -> np.ndarray:
     return np.array([[high, has_nan or block.weights.size > 0]])
 
 
-def _largest_weights(block: Block) -> np.ndarray:
-    return block.weights.max(axis=0, keepdims=True) if block.weights.size else np.empty((0, 1))
+def _spread_weights(block: Block) -> Part:
+    return block.X, block.weights[:, None].repeat(block.X.shape[1], axis=1)
 
 
 def _read_out(
     block: Block, readout: Readout, problem: Problem, H: np.ndarray, tol: float
 ) -> np.ndarray:
-    return np.concatenate([readout(part, problem) for part in solutions(block, problem, H, tol)])
+    parts = [readout(part, problem) for part in solutions(block, problem, H, tol)]
+    return np.concatenate(parts, dtype=float)
 
 
 def _coefficients(solution: Solution, problem: Problem) -> np.ndarray:
@@ -91,7 +94,7 @@ class Plan(NamedTuple):
     tuner: Tuner | None = None
 
 
-class Factorisation(Estimator):
+class Factorisation(Transformer):
     """X ≈ WH with W, H ≥ 0. A subclass chooses the loss."""
 
     n_components: int | str | None
@@ -103,6 +106,7 @@ class Factorisation(Estimator):
     alpha_H: float | str
     l1_ratio: float
     verbose: int
+    _input_tags: ClassVar = {"allow_nan": True, "positive_only": True}
 
     def _plan(
         self, rows: Rows, objective: Objective, census: Census, rng: np.random.Generator
@@ -116,9 +120,11 @@ class Factorisation(Estimator):
     def _learned(self, plan: Plan) -> None:
         """Store what the tuner found."""
 
-    def _rows(self, X: ArrayLike, weights: ArrayLike | None) -> Rows:
-        matrix = check_matrix(X, allow_nan=True, allow_negative=False)
-        return ArrayRows(matrix, check_weights(weights, matrix.shape, "weights"))
+    def _rows(self, X: Data, weights: ArrayLike | None) -> Rows:
+        rows = as_rows(X, weights, per_entry=True)
+        if isinstance(X, Rows) and X.weighted:
+            rows = rows.converted(_spread_weights)
+        return check_values(rows, allow_nan=True, allow_negative=False)
 
     def _for_rows(self, objective: Objective, rows: Rows) -> Objective:
         high, incomplete = rows.collect(_reach).max(axis=0)
@@ -134,8 +140,9 @@ class Factorisation(Estimator):
             np.ones(rows.n_features),
         )
         objective = Objective(rank, unit, np.dtype(np.float32), True, ones, ones, ones)
-        if not (largest := rows.collect(_largest_weights)).size:
+        if not rows.weighted:
             return objective
+        largest = rows.collect(lambda block: block.weights.max(axis=0, keepdims=True))
         emphases = largest.max(axis=0) / largest.max()
         emphases = np.where(emphases > 0, np.maximum(emphases, 1e-30), 1)
         return objective._replace(emphases=emphases, weight_unit=float(largest.max()))
@@ -169,20 +176,24 @@ class Factorisation(Estimator):
     ) -> np.ndarray:
         rank = objective.rank
         check_choice("init", self.init, [None, "random", *NNDSVD, "custom"])
-        if any((factor is None) == (self.init == "custom") for factor in given):
-            raise ValueError("init='custom' needs both W and H, and no other init takes either")
-        if self.init == "custom":
-            shapes = {"W": (rows.n_rows, rank), "H": (rank, rows.n_features)}
-            return given_start(rows, objective, *map(_check_factor, given, shapes, shapes.values()))
+        (W, H), custom = given, self.init == "custom"
+        if (H is None) == custom or (W is not None and not custom):
+            raise ValueError("init='custom' needs H, and no other init takes W or H")
+        if custom:
+            start = None if W is None else _check_factor(W, "W", (rows.n_rows, rank))
+            return given_start(
+                rows, objective, start, _check_factor(H, "H", (rank, rows.n_features))
+            )
         if self.init not in NNDSVD:
             return random_start(rows, objective, rng)
         if rank > min(rows.n_rows, rows.n_features):
             raise ValueError(f"init={self.init!r} needs n_components ≤ min(n_samples, n_features)")
         return nndsvd_start(rows, objective, str(self.init), rng)
 
+    @fitting
     def fit(
         self,
-        X: ArrayLike,
+        X: Data,
         y: object = None,
         W: ArrayLike | None = None,
         H: ArrayLike | None = None,
@@ -192,27 +203,29 @@ class Factorisation(Estimator):
         self._fit_rows(self._rows(X, weights), W, H)
         return self
 
+    @framed
+    @fitting
     def fit_transform(
         self,
-        X: ArrayLike,
+        X: Data,
         y: object = None,
         W: ArrayLike | None = None,
         H: ArrayLike | None = None,
         weights: ArrayLike | None = None,
     ) -> np.ndarray:
         """Fit, and return the coefficients that `transform` gives for X."""
-        return self._fit_rows(self._rows(X, weights), W, H)
+        rows = self._rows(X, weights)
+        return self._fit_rows(rows, W, H).astype(rows.float_type)
 
     def _fit_rows(
         self, rows: Rows, W: ArrayLike | None = None, H: ArrayLike | None = None
     ) -> np.ndarray:
         max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
-        verbose, rng = check_non_negative("verbose", self.verbose), check_seed(self.random_state)
+        rank, rng = self._rank(rows, H), check_seed(self.random_state)
+        check_memory(64 * rank * (rank + rows.n_features), f"NMF with {rank} components")
         with one_blas_thread():
             census = rows.summarise(_census)
-            plan = self._plan(
-                rows, self._first_objective(rows, self._rank(rows, H), census), census, rng
-            )
+            plan = self._plan(rows, self._first_objective(rows, rank, census), census, rng)
             objective = self._penalised(self._for_rows(plan.objective, rows), rows)
             squares = census.squares / objective.unit**2
             start = self._start(rows, objective, (W, H), rng)
@@ -225,32 +238,31 @@ class Factorisation(Estimator):
                 tol,
                 plan.tuner,
             )
-            losses, converged = iterate(run, rows, max_iter)
+            loss_unit = objective.unit**objective.beta * objective.weight_unit
+            with watching(self, lambda loss: loss * loss_unit) as watch:
+                losses, self.converged_, stopped = iterate(run, rows, max_iter, watch)
             rows.visit(Block.forget)
         self._objective = objective = run.objective
-        loss_unit = objective.unit**objective.beta * objective.weight_unit
         self.components_ = (run.components.astype(float) * objective.unit**0.5).astype(
             rows.float_type
         )
         self.loss_history_, self.n_iter_ = np.array(losses) * loss_unit, len(losses) - 1
         self.n_components_, self.n_features_in_ = objective.rank, rows.n_features
         self._learned(plan)
-        for i, loss in enumerate(self.loss_history_ if verbose else []):
-            print(f"Iteration {i}, loss {loss}")
-        found = self._read(rows, _coefficients_and_errors)
-        self.reconstruction_err_ = float(np.sqrt(2 * max(found[:, -1].sum(), 0) * loss_unit))
-        if tol and not converged:
+        found = self._read(rows, _coefficients_and_errors, rank + 1)
+        self.reconstruction_err_ = float(np.sqrt(2 * max(float(found[:, -1].sum()), 0) * loss_unit))
+        if tol and not self.converged_ and not stopped:
             message = (
                 f"The fit has not converged in max_iter={max_iter} iterations: raise it or tol"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
-        return found[:, :-1].astype(rows.float_type)
+            warn_of_convergence(message, depth=1)
+        return found[:, :-1]
 
-    def _read(self, rows: Rows, readout: Readout) -> np.ndarray:
+    def _read(self, rows: Rows, readout: Readout, width: int) -> np.ndarray:
         """Solve for the rows' coefficients, and collect what `readout` makes of them."""
         self._check_columns(rows)
         objective = self._for_rows(self._objective, rows)._replace(plain=False, direct=False)
-        if not rows.collect(_largest_weights).size:  # every entry has weight 1
+        if not rows.weighted:
             on_rows = Elastic(*(part * objective.weight_unit for part in objective.on_rows))
             objective = objective._replace(
                 emphases=np.ones(rows.n_features), weight_unit=1.0, on_rows=on_rows
@@ -258,18 +270,34 @@ class Factorisation(Estimator):
         H = self.components_.astype(float) / objective.unit**0.5
         with one_blas_thread():
             problem = fix_components(objective, padded(H, objective.dtype))
-            return rows.collect(_read_out, readout, problem, H, self.tol or 1e-4)
+            return rows.per_row(
+                np.empty((0, width)), _read_out, readout, problem, H, self.tol or 1e-4
+            )
 
-    def transform(self, X: ArrayLike, weights: ArrayLike | None = None) -> np.ndarray:
+    @framed
+    @per_row
+    def transform(self, X: Data, weights: ArrayLike | None = None) -> np.ndarray:
         """The coefficients W that fit X best under the model's loss, with H fixed."""
+        self._check_fitted()
         rows = self._rows(X, weights)
-        W = self._read(rows, _coefficients)
+        W = self._read(rows, _coefficients, self.n_components_)
         return W.astype(np.promote_types(rows.float_type, self.components_.dtype), copy=False)
 
-    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+    def inverse_transform(self, X: Data) -> np.ndarray:
         """WH for the given coefficients."""
         self._check_fitted()
         return combine(X, self.components_)
+
+    def _n_outputs(self) -> int:
+        return self.n_components_
+
+    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+        objective, d = self._objective, self.n_features_in_
+        vectors = [(v, (d,)) for v in (objective.scales, objective.emphases, objective.levels)]
+        return [
+            *((self.components_, (k, d)) for k in (objective.rank, self.n_components_)),
+            *vectors,
+        ]
 
 
 def _check_factor(values: Any, name: str, shape: tuple[int, int]) -> np.ndarray:

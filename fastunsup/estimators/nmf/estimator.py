@@ -5,6 +5,7 @@ import numbers
 import numpy as np
 
 from ...rows import Rows
+from ..loop import Callback
 from ..validation import Seed, check_choice
 from .base import Census, Factorisation, Plan
 from .objective import Objective
@@ -21,7 +22,7 @@ class NMF(Factorisation):
     n_components : int, "auto" or None
         The rank. None means the number of features, and so does "auto" unless H is given.
     init : None, "random", "nndsvd", "nndsvda", "nndsvdar" or "custom"
-        None is "random". "custom" takes the W and H given to `fit`.
+        None is "random". "custom" takes the H given to `fit`, and W if that is given too.
     solver : "cd" or "mu"
         "cd" is extrapolated HALS for squared loss, and extrapolated multiplicative updates for
         the others. "mu" is Lee and Seung's plain updates.
@@ -35,8 +36,13 @@ class NMF(Factorisation):
         The penalty on W is alpha_W·n_features·(l1_ratio·‖W‖₁ + (1 − l1_ratio)·‖W‖² / 2), and that
         on H likewise with n_samples. alpha_H may be "same".
     verbose : int
+        If positive, show a progress bar.
     shuffle : bool
         scikit-learn's hint on the order of coordinates. Both values give the same result.
+    callback : callable or None
+        Gets (iteration, loss), from 0 for the start. A true result stops the fit.
+    n_threads : int or None
+        The most threads that its methods use. Global settings are left alone.
 
     Attributes
     ----------
@@ -47,6 +53,7 @@ class NMF(Factorisation):
     loss_history_ : array (n_iter_ + 1,)
         The divergence plus the penalties, at the start and after each iteration.
     n_components_, n_iter_ : int
+    converged_ : bool
     """
 
     def __init__(
@@ -64,6 +71,8 @@ class NMF(Factorisation):
         l1_ratio: float = 0.0,
         verbose: int = 0,
         shuffle: bool = False,
+        callback: Callback | None = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.init = init
@@ -77,6 +86,8 @@ class NMF(Factorisation):
         self.l1_ratio = l1_ratio
         self.verbose = verbose
         self.shuffle = shuffle
+        self.callback = callback
+        self.n_threads = n_threads
 
     def _beta(self) -> float:
         if not isinstance(self.beta_loss, numbers.Real):

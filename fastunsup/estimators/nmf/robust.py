@@ -1,12 +1,14 @@
 """The estimator for NMF under a robust loss."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...kernels.losses import LOSSES, Loss
 from ...kernels.rules import LOSS
 from ...kernels.sweep import entry_weights, sweep_rows
 from ...rows import Rows
+from ..inputs import Data
+from ..loop import Callback
+from ..methods import per_row
 from ..validation import Seed, check_choice, check_non_negative
 from .base import Census, Factorisation, Plan
 from .coefficients import Solution
@@ -85,6 +87,8 @@ class RobustNMF(Factorisation):
         alpha_H: float | str = "same",
         l1_ratio: float = 0.0,
         verbose: int = 0,
+        callback: Callback | None = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.loss = loss
@@ -97,6 +101,8 @@ class RobustNMF(Factorisation):
         self.alpha_H = alpha_H
         self.l1_ratio = l1_ratio
         self.verbose = verbose
+        self.callback = callback
+        self.n_threads = n_threads
 
     def _plan(
         self, rows: Rows, objective: Objective, census: Census, rng: np.random.Generator
@@ -127,18 +133,20 @@ class RobustNMF(Factorisation):
         if isinstance(plan.tuner, Mixture):
             self.outlier_share_, self.outlier_values_ = plan.tuner.findings()
 
-    def entry_weights(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def entry_weights(self, X: Data) -> np.ndarray:
         """How far the model trusts each entry, from 0 to 1. A missing entry has 0.
 
         Under the adaptive loss, 1 minus this is the probability that the entry is an outlier.
         """
         rows = self._rows(X, None)
-        return self._read(rows, _weights).astype(rows.float_type, copy=False)
+        return self._read(rows, _weights, rows.n_features).astype(rows.float_type, copy=False)
 
-    def sparse_error(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def sparse_error(self, X: Data) -> np.ndarray:
         """The part of each residual that the loss lets go: (1 − weight)·(X − WH).
 
         Under "l1-regularized" this is S, the residuals shrunk towards zero by λ / 2 = `scale_`.
         """
         rows = self._rows(X, None)
-        return self._read(rows, _sparse_error).astype(rows.float_type, copy=False)
+        return self._read(rows, _sparse_error, rows.n_features).astype(rows.float_type, copy=False)

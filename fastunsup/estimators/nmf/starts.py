@@ -19,14 +19,8 @@ def _keep(block: Block, values: np.ndarray, objective: Objective) -> None:
     block.state["kept"] = start_coefficients(values, objective.dtype)
 
 
-def _uniform(seed: int, block: Block, rank: int) -> np.ndarray:
-    """The same numbers for a row, whichever block it is in."""
-    bits = np.random.PCG64(seed).advance(block.start * rank)
-    return np.random.Generator(bits).random((len(block.X), rank)).T
-
-
 def _random_rows(block: Block, objective: Objective, seed: int) -> None:
-    _keep(block, _uniform(seed, block, objective.rank) * 2 / objective.rank**0.5, objective)
+    _keep(block, block.uniforms(seed, objective.rank).T * 2 / objective.rank**0.5, objective)
 
 
 def random_start(rows: Rows, objective: Objective, rng: np.random.Generator) -> np.ndarray:
@@ -41,9 +35,20 @@ def _given_rows(block: Block, objective: Objective, W: np.ndarray) -> None:
     _keep(block, W[block.start : block.start + len(block.X)].T, objective)
 
 
-def given_start(rows: Rows, objective: Objective, W: np.ndarray, H: np.ndarray) -> np.ndarray:
-    rows.visit(_given_rows, objective, W / objective.unit**0.5)
-    return H / objective.unit**0.5
+def _even_rows(block: Block, objective: Objective, level: float) -> None:
+    _keep(block, np.full((objective.rank, len(block.X)), level), objective)
+
+
+def given_start(
+    rows: Rows, objective: Objective, W: np.ndarray | None, H: np.ndarray
+) -> np.ndarray:
+    """Without W, all its entries start equal. The first step is on W alone."""
+    H = H / objective.unit**0.5
+    if W is None:
+        rows.visit(_even_rows, objective, objective.levels.sum() / H.sum())
+    else:
+        rows.visit(_given_rows, objective, W / objective.unit**0.5)
+    return H
 
 
 def _power_step(block: Block, objective: Objective, axes: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -76,7 +81,7 @@ def _filled(values: np.ndarray, fill: np.ndarray | float) -> np.ndarray:
 def _keep_scores(
     block: Block, objective: Objective, factors: np.ndarray, fill: float, seed: int | None
 ) -> None:
-    spread = 1 if seed is None else _uniform(seed, block, objective.rank)
+    spread = 1 if seed is None else block.uniforms(seed, objective.rank).T
     _keep(block, _filled(block.state.pop("scores") * factors[:, None], fill * spread), objective)
 
 

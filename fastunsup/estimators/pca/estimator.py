@@ -1,6 +1,5 @@
 """The principal component analysis estimator."""
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -8,22 +7,21 @@ from numpy.typing import ArrayLike
 
 from ...kernels.projection import project, residuals
 from ...kernels.survey import survey
-from ...rows import ArrayRows, Rows, merge, read_only
-from ..base import Estimator, combine
+from ...rows import Rows, merge, read_only
+from ..base import Transformer, combine
 from ..blas import one_blas_thread
+from ..inputs import Data, as_rows, check_rows, check_values
+from ..methods import continuing, fitting, framed, per_row
 from ..validation import (
     Seed,
     check_choice,
     check_count,
     check_non_negative,
-    check_rows,
     check_seed,
-    check_shape,
-    check_weights,
 )
 from .batches import Summary, Tally, extend, stand_in, tally
 from .rank import rank_rule
-from .spectrum import NotRepresentable, Request, Spectrum, find_spectrum
+from .spectrum import NotRepresentable, Request, Root, Spectrum, find_spectrum
 
 _SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
 _MOST_KEPT_FEATURES = 1024  # beyond this, `fit` does not keep the scatter for `partial_fit`
@@ -36,7 +34,7 @@ def _with_signs(axes: np.ndarray) -> np.ndarray:
     return axes * np.sign(axes[np.arange(len(axes)), leading])[:, None]
 
 
-class PCA(Estimator):
+class PCA(Transformer):
     """The orthogonal directions along which the rows vary most.
 
     Parameters
@@ -51,6 +49,8 @@ class PCA(Estimator):
     copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         scikit-learn's hints. X is never changed and the route is chosen by its shape, always to
         full accuracy, so all their values give the same result.
+    n_threads : int or None
+        The most threads that its methods use. Global settings are left alone.
 
     Attributes
     ----------
@@ -77,6 +77,7 @@ class PCA(Estimator):
         n_oversamples: int = 10,
         power_iteration_normalizer: str = "auto",
         random_state: Seed = None,
+        n_threads: int | None = None,
     ) -> None:
         self.n_components = n_components
         self.whiten = whiten
@@ -88,6 +89,7 @@ class PCA(Estimator):
         self.n_oversamples = n_oversamples
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
+        self.n_threads = n_threads
 
     def _request(self, seen: Tally, n_features: int) -> Request:
         for name in "whiten", "standardize", "copy":
@@ -107,9 +109,9 @@ class PCA(Estimator):
         rule = rank_rule(self.n_components, n_samples, seen.n_rows, n_features)
         return Request(rule, self.standardize, seen.divisor)
 
-    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        matrix = check_shape(X)
-        rows = ArrayRows(matrix, check_weights(sample_weight, matrix.shape[:1]))
+    @fitting
+    def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        rows = as_rows(X, sample_weight)
         seen = rows.summarise(tally)
         request = self._request(seen, rows.n_features)
         with one_blas_thread():
@@ -118,13 +120,14 @@ class PCA(Estimator):
                 with np.errstate(all="ignore"):
                     spectrum = find_spectrum(rows, request, checked=False)
             except NotRepresentable:
-                rows = check_rows(matrix, sample_weight)
+                rows = check_values(rows)
                 spectrum = find_spectrum(rows, request)
         root = spectrum.root if rows.n_features <= _MOST_KEPT_FEATURES else None
         return self._store(spectrum, seen, root, rows.float_type)
 
+    @continuing
     def partial_fit(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Add a batch. The result is that of `fit` on all the rows so far."""
         if not hasattr(self, "_seen"):
@@ -140,16 +143,16 @@ class PCA(Estimator):
         request = self._request(seen, rows.n_features)
         with one_blas_thread():
             root = getattr(self, "_root", None)
-            earlier = Summary(self._seen.weight, self._mean, root()) if root else None
+            earlier = Summary(self._seen.weight, self._mean, root.get()) if root else None
             summary = extend(earlier, rows)
             spectrum = find_spectrum(stand_in(summary), request)._replace(mean=summary.mean)
-        return self._store(spectrum, seen, summary.root.copy, dtype)
+        return self._store(spectrum, seen, Root(summary.root), dtype)
 
     def _store(
         self,
         spectrum: Spectrum,
         seen: Tally,
-        root: Callable[[], np.ndarray] | None,
+        root: Root | None,
         dtype: np.dtype,
     ) -> Self:
         mean, scale, values, total, axes, _ = spectrum
@@ -194,9 +197,11 @@ class PCA(Estimator):
         origin = self._origin(rows)
         return rows.collect(lambda block: project(block.X, origin, axes))
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
+    @framed
+    @per_row
+    def transform(self, X: Data) -> np.ndarray:
         """The rows' coordinates along the components."""
-        coordinates = self._coordinates(self._check_columns(ArrayRows(check_shape(X))))
+        coordinates = self._coordinates(self._check_columns(as_rows(X)))
         low, high, has_nan = survey(read_only(coordinates))
         # Bad values in X show here, so only then is X itself looked through.
         return (
@@ -204,11 +209,11 @@ class PCA(Estimator):
         )
 
     def fit_transform(
-        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
-    def inverse_transform(self, X: ArrayLike) -> np.ndarray:
+    def inverse_transform(self, X: Data) -> np.ndarray:
         """The rows, in their original units, that have these coordinates."""
         self._check_fitted()
         basis = self.components_ * self.scale_
@@ -221,7 +226,8 @@ class PCA(Estimator):
         factors = components / self.scale_, components * self.scale_, emphases, penalties
         return rows.collect(lambda block: residuals(block.X, origin, *factors))
 
-    def reconstruction_error(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def reconstruction_error(self, X: Data) -> np.ndarray:
         """‖x − its projection‖² for each row, in the original units."""
         rows = self._new_rows(X)
         return self._residuals(rows, np.ones(rows.n_features), np.empty(0))
@@ -249,7 +255,8 @@ class PCA(Estimator):
         """The inverse of `get_covariance()`."""
         return self._model_matrix(-1)
 
-    def score_samples(self, X: ArrayLike) -> np.ndarray:
+    @per_row
+    def score_samples(self, X: Data) -> np.ndarray:
         """The log-density at each row, under probabilistic PCA."""
         rows, (variances, noise) = self._new_rows(X), self._model_variances()
         n_left, scale = rows.n_features - self.n_components_, self.scale_.astype(float)
@@ -257,11 +264,14 @@ class PCA(Estimator):
         log_determinant = np.log(variances).sum() + n_left * np.log(noise) + 2 * np.log(scale).sum()
         return -0.5 * (distances + float(log_determinant + rows.n_features * np.log(2 * np.pi)))
 
-    def score(self, X: ArrayLike, y: object = None) -> float:
+    def score(self, X: Data, y: object = None) -> float:
         """The mean log-density of the rows."""
         return float(self.score_samples(X).mean(dtype=float))
 
-    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
-        """Names for the columns of `transform`. They do not depend on the input's."""
-        self._check_fitted()
-        return np.array([f"pca{j}" for j in range(self.n_components_)], object)
+    def _n_outputs(self) -> int:
+        return self.n_components_
+
+    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
+        k, d = self.n_components_, self.n_features_in_
+        vectors = [(vector, (d,)) for vector in (self.mean_, self.scale_, self._mean)]
+        return [(self.components_, (k, d)), (self.explained_variance_, (k,)), *vectors]

@@ -1,6 +1,5 @@
 """The principal axes of weighted, centred rows, by the cheapest route that is accurate for them."""
 
-import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from ...kernels.gram import gram
 from ...kernels.projection import combine_rows, project
 from ...rows import Block, MappedRows, Rows, read_only
 from ..columns import Scatter, scatter
+from ..validation import check_memory
 from .krylov import Eigenpairs, block_lanczos, expected_basis
 
 FLOAT64 = np.dtype(float)
@@ -29,13 +29,23 @@ class Request(NamedTuple):
     divisor: float  # from scatter to variance
 
 
+class Root(NamedTuple):
+    """An R whose RᵀR is the unscaled scatter, or that scatter, until R is asked for."""
+
+    matrix: np.ndarray
+    squared: bool = False
+
+    def get(self) -> np.ndarray:
+        return _root_of(self.matrix) if self.squared else self.matrix
+
+
 class Spectrum(NamedTuple):
     mean: np.ndarray
     scale: np.ndarray  # what each column is divided by
     values: np.ndarray  # the leading eigenvalues of the scaled scatter, at least those wanted
     total: float  # the sum of all
     axes: np.ndarray  # those wanted, as rows
-    root: Callable[[], np.ndarray] | None = None  # gives R, where RᵀR is the unscaled scatter
+    root: Root | None = None
 
 
 class NotRepresentable(ArithmeticError):
@@ -49,9 +59,8 @@ def _check_range(squares: np.ndarray, dtype: np.dtype) -> None:
 
 
 def _scale_from(columns: Scatter, request: Request, weight: float) -> np.ndarray:
-    squares = columns.products.diagonal() if columns.products.ndim == 2 else columns.products
-    varying = squares > weight * (4 * np.finfo(float).eps * columns.mean) ** 2
-    return np.sqrt(np.where(request.standardize & varying, squares / request.divisor, 1))
+    ones = np.ones(len(columns.mean))
+    return columns.deviations(weight, request.divisor) if request.standardize else ones
 
 
 def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpairs:
@@ -122,12 +131,10 @@ def _by_covariance(rows: Rows, request: Request, checked: bool) -> Spectrum:
         values, axes = _leading(matrix, request, rows.float_type)
         count = request.n_wanted(values, total := float(matrix.trace()))
         if _trusted(values, count, (columns.summed / scale**2).max(), dtype):
-            root = functools.partial(_root_of, columns.products)
+            root = Root(columns.products, squared=True)
             return Spectrum(columns.mean, scale, values, total, axes[:count], root)
     exact = refined_root(rows, columns)
-    return _from_root(columns.mean, scale, exact, request)._replace(
-        root=functools.partial(np.array, exact)
-    )
+    return _from_root(columns.mean, scale, exact, request)._replace(root=Root(exact))
 
 
 def _weighted_sum(block: Block, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
@@ -163,7 +170,9 @@ def _completed(axes: np.ndarray) -> np.ndarray:
 
 
 def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) -> Spectrum:
-    X, roots = read_only(rows.collect(lambda b: b.X)), np.sqrt(rows.collect(Block.all_weights))
+    like = np.empty((0, rows.n_features), rows.stored_type)
+    X = read_only(np.asarray(rows.per_row(like, lambda block: block.X)))
+    roots = np.sqrt(rows.collect(Block.all_weights))
     total = float((columns.products / scale**2).sum())
     for dtype in dict.fromkeys([rows.float_type, FLOAT64]):
         origin = columns.mean.astype(dtype)
@@ -197,6 +206,7 @@ def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectru
         scale = _scale_from(columns, request, rows.total_weight)
         if both_large and (spectrum := _by_products(rows, columns, scale, request)):
             return spectrum
-        if not tall:
-            return _by_gram(rows, columns, scale, request)
+    check_memory(4 * 8 * smaller**2, f"PCA with a {smaller} × {smaller} matrix")
+    if not tall:
+        return _by_gram(rows, columns, scale, request)
     return _by_covariance(rows, request, checked)

@@ -1,26 +1,25 @@
-"""Row sources: data as blocks of rows that a fit visits again and again.
-
-A fit sees only `Rows`. It sends a function to the blocks and gets small results back, so the
-same fit can run over an array, files or a cluster. What it keeps per row (labels, distances,
-coefficients) stays in the block's `state`.
-"""
+"""Blocks of rows, and the interface through which a fit visits them."""
 
 import functools
-import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 Result = TypeVar("Result")
 
-# A kernel call on a block takes a fraction of a second, so Ctrl-C is heard between calls.
-_BLOCK_ENTRIES = 1 << 24
-_LEAST_BLOCK_ROWS = 4096
-_PIECE_ENTRIES = 1 << 18
+Part = tuple[np.ndarray, np.ndarray]  # rows and their weights
+
 EQUAL_WEIGHTS = np.empty(0)
+
+
+class Facts(NamedTuple):
+    n_rows: int
+    n_features: int
+    dtype: np.dtype
+    weight: float | None
 
 
 @dataclass
@@ -29,18 +28,27 @@ class Block:
     weights: np.ndarray  # float64, of each row or for NMF of each entry; empty if all are 1
     start: int  # the index of its first row in the whole
     state: dict[str, Any] = field(default_factory=dict)
-    _derived: tuple[Any, Any] | None = None
+    cached: tuple[Any, Any] | None = None
 
     def derived(self, key: object, make: Callable[[], Result]) -> Result:
         """Another form of the rows, kept while they are in memory and until the key changes."""
-        if self._derived is None or self._derived[0] != key:
-            self._derived = None
-            self._derived = key, make()
-        return self._derived[1]
+        if self.cached is None or self.cached[0] != key:
+            self.cached = None
+            self.cached = key, make()
+        return self.cached[1]
 
     def forget(self) -> None:
         self.state.clear()
-        self._derived = None
+        self.cached = None
+
+    def facts(self) -> Facts:
+        weight = float(self.weights.sum()) if self.weights.size else None
+        return Facts(len(self.X), self.X.shape[1], self.X.dtype, weight)
+
+    def uniforms(self, seed: int, count: int = 1) -> np.ndarray:
+        """`count` random numbers for each row: the same ones, however the rows are cut up."""
+        bits = np.random.PCG64(seed).advance(self.start * count)
+        return np.random.Generator(bits).random((len(self.X), count))
 
     def all_weights(self) -> np.ndarray:
         """A weight for every row, even where they are equal."""
@@ -73,6 +81,15 @@ class Rows(ABC):
     total_weight: float
     stored_type: np.dtype  # of the blocks
     float_type: np.dtype  # of the results
+    weighted: bool
+
+    def _describe(self, blocks: list[Facts]) -> None:
+        if not blocks:
+            raise ValueError("X is empty: it has no rows")
+        _, self.n_features, self.stored_type, weight = blocks[0]
+        self.n_rows, self.weighted = sum(block.n_rows for block in blocks), weight is not None
+        self.total_weight = sum(b.weight or 0 for b in blocks) if self.weighted else self.n_rows
+        self.float_type = self.stored_type if self.stored_type.kind == "f" else np.dtype(float)
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
@@ -86,6 +103,17 @@ class Rows(ABC):
         """The blocks' per-row results as one array."""
         parts = list(self.map(function, *args))
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def per_row(self, like: np.ndarray, function: Callable[..., np.ndarray], *args: Any) -> Any:
+        """As `collect`, for a result as long as the rows, which is kept where they are.
+
+        `like` is an array of its type with no rows.
+        """
+        return self.collect(function, *args)
+
+    def converted(self, function: Callable[..., Part], *args: Any) -> "Rows":
+        """New rows, kept as these are, from the rows and weights that each block turns into."""
+        raise NotImplementedError
 
     def visit(self, function: Callable[..., object], *args: Any) -> None:
         """Run a function for its effect on each block's state."""
@@ -107,56 +135,3 @@ class Rows(ABC):
 def _rows_at(block: Block, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block.X)))
     return places, block.X[indices[places] - block.start]
-
-
-class ArrayRows(Rows):
-    """The rows of a C-contiguous array, without a copy."""
-
-    def __init__(self, X: np.ndarray, weights: np.ndarray = EQUAL_WEIGHTS) -> None:
-        self.n_rows, self.n_features = X.shape
-        self.total_weight = float(weights.sum()) if weights.size else self.n_rows
-        self.stored_type = X.dtype
-        self.float_type = X.dtype if X.dtype.kind == "f" else np.dtype(float)
-        X = read_only(X)
-        height = max(_BLOCK_ENTRIES // self.n_features, _LEAST_BLOCK_ROWS)
-        self._blocks = [
-            Block(X[start : start + height], weights[start : start + height], start)
-            for start in range(0, self.n_rows, height)
-        ]
-
-    def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
-        return (function(block, *args) for block in self._blocks)
-
-
-class MappedRows(Rows):
-    """Other rows seen through a function, applied to a small piece at a time and never kept."""
-
-    def __init__(self, rows: Rows, transform: Callable[[np.ndarray], np.ndarray]) -> None:
-        example = transform(read_only(np.zeros((1, rows.n_features), rows.stored_type)))
-        self.n_rows, self.total_weight = rows.n_rows, rows.total_weight
-        self.n_features, self.stored_type = example.shape[1], example.dtype
-        self.float_type = example.dtype
-        self._rows, self._transform = rows, transform
-        self._height = max(_PIECE_ENTRIES // rows.n_features, rows.n_features)
-
-    def _map_pieces(
-        self, block: Block, function: Callable[..., Result], args: tuple
-    ) -> list[Result]:
-        results = []
-        for first in range(0, len(block.X), self._height):
-            part = slice(first, first + self._height)
-            X, state = (
-                read_only(self._transform(block.X[part])),
-                block.state.setdefault(f"{first}", {}),
-            )
-            results.append(
-                function(Block(X, block.weights[part], block.start + first, state), *args)
-            )
-        return results
-
-    def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
-        return itertools.chain.from_iterable(self._rows.map(self._map_pieces, function, args))
-
-    def take(self, indices: np.ndarray) -> np.ndarray:
-        rows = self._rows.take(indices).astype(self._rows.stored_type)
-        return self._transform(read_only(rows)).astype(float)

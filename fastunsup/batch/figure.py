@@ -1,0 +1,45 @@
+"""The figure of a batch run."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from .. import plots
+from ..estimators.pca import PCA
+from ..report import charts
+from .models import Fitted
+
+
+def _view(sample: np.ndarray, labels: np.ndarray | None, axes: Any) -> None:
+    """The rows along their two main axes."""
+    if min(sample.shape) >= 2:
+        plots.projection(PCA(2).fit(sample), sample, labels, axes=axes)
+    else:
+        groups = np.zeros(len(sample), int) if labels is None else labels
+        points = np.column_stack([sample[:, 0], np.arange(len(sample))])
+        charts.scatter(points, groups, ["First feature", "Row of the sample"], axes)
+
+
+def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> bytes:
+    """On the left how the fit went or k was chosen, and on the right what it found."""
+    model = fitted.model
+    left, right = Figure(figsize=(10, 4), layout="constrained").subplots(1, 2)
+    if fitted.choice:
+        fitted.choice.plot(left)
+    elif isinstance(model, PCA):
+        plots.variance_kept(model, left)
+    else:
+        losses, name = model.loss_history_, fitted.facts["objective_name"].capitalize()
+        first = int(len(losses) > 3 and hasattr(model, "components_"))  # a random start is far off
+        charts.curve(np.arange(first, len(losses)), losses[first:], "Iteration", name, left)
+    if hasattr(model, "predict"):
+        _view(sample, model.predict(sample), right)
+    elif shape and shape[0] * shape[1] == model.n_features_in_:
+        images = charts.stretched(model.components_[:24]).reshape(-1, *shape)
+        charts.mosaic(images, right, 6).set_title("Components")
+    elif isinstance(model, PCA):
+        _view(sample / model.scale_, None, right)
+    else:
+        charts.heat_map(model.components_, "Feature", "Component", right)
+    return charts.png(left, 130)

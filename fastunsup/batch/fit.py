@@ -1,0 +1,138 @@
+"""Fit a model to files, and write it with its summary, per-row results and figure."""
+
+import contextlib
+import json
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..estimators.preprocessed import Preprocessed, Steps, learn_steps
+from ..estimators.storage import KIND, VERSION, encode_model, read_model
+from ..host import versions
+from ..io.archive import pack_archive
+from ..io.atomic import atomic_writes, refuse_to_overwrite
+from ..io.tables import Table
+from ..rows import Rows
+from .apply import check_format, counted, write_scores
+from .job import Inputs, Job, describe_columns, find_columns
+from .models import FITTERS
+from .scores import bare, n_groups
+from .staging import hold, staged
+
+
+def _earlier_model(job: Job, table: Table, inputs: Inputs) -> tuple[Any, str]:
+    """The model to start from, whose columns and preprocessing carry over, and its --missing."""
+    assert job.init
+    model, notes = read_model(job.init)
+    if not isinstance(bare(model), FITTERS[job.kind][1]):
+        raise ValueError(
+            f"{job.init} holds a {type(bare(model)).__name__}, so {job.kind} cannot start from it"
+        )
+    if job.k not in (None, n_groups(model)):
+        raise ValueError(f"{job.init} has k={n_groups(model)}: leave out -k")
+    steps = model.steps if isinstance(model, Preprocessed) else Steps()
+    for option, wanted, step in (
+        ("--standardize", job.standardize, steps.mean),
+        ("--pca", job.pca, steps.pca),
+        ("--missing mean", inputs.missing == "mean", steps.fill),
+    ):
+        if wanted and step is None:
+            raise ValueError(f"{job.init} was fitted without {option}, and its preprocessing stays")
+    find_columns(table, inputs, model, notes, job.weight)
+    return model, notes.get("missing", "error")
+
+
+def _prepare(rows: Rows, job: Job, earlier: Any, missing: str) -> tuple[Steps, Rows]:
+    if earlier is None:
+        # PCA standardises by itself.
+        return learn_steps(rows, missing == "mean", job.standardize and job.kind != "pca", job.pca)
+    steps = earlier.steps if isinstance(earlier, Preprocessed) else Steps()
+    return steps, steps.convert(rows)
+
+
+@contextlib.contextmanager
+def _output_folder(folder: Path, inputs: Inputs) -> Iterator[None]:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file, but the outputs need a folder")
+    for path in map(Path, inputs.paths):
+        if folder.resolve().is_relative_to(path.resolve()):
+            raise ValueError(f"{folder} is inside {path}, so the next run would read its outputs")
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        if is_new and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
+    """Returns the summary. The outputs replace earlier ones together, or not at all."""
+    check_format(job.format, inputs)
+    clock, table = [time.perf_counter()], inputs.open()
+    earlier, missing = _earlier_model(job, table, inputs) if job.init else (None, "error")
+    if earlier is None:
+        table.select(inputs.columns, inputs.ids, job.weight)
+    missing = inputs.missing or missing
+    names = ["model.npz", f"rows.{job.format}", *["figure.png"] * job.figure, "summary.json"]
+    paths = [folder / name for name in names]
+    refuse_to_overwrite(table.paths, paths)
+    with _output_folder(folder, inputs), atomic_writes(*paths) as (model_file, rows_file, *files):
+        store = table.store(folder)
+        chunks = hold(
+            counted(table.chunks(missing != "error", job.kind != "nmf"), "Reading"), store
+        )
+        clock.append(time.perf_counter())
+        with staged(chunks, store, missing == "skip", job.scheduler) as given:
+            steps, rows = _prepare(given, job, earlier, missing)
+            fitted = FITTERS[job.kind][0](rows, job, bare(earlier))
+            sample = rows.spread_sample(min(2000, max((1 << 21) // rows.n_features, 8)))
+        clock.append(time.perf_counter())
+
+        model = fitted.model.set_params(
+            **{"verbose": 0} if hasattr(fitted.model, "verbose") else {}
+        )
+        vars(model).pop("feature_names_in_", None)
+        model = Preprocessed(steps, model, None) if steps else model
+        if table.first.named:
+            model.feature_names_in_ = np.array(table.names, object)
+        pack_archive(
+            model_file, KIND, VERSION, *encode_model(model, describe_columns(table, missing))
+        )
+        write_scores(
+            rows_file, job.format, model, table, table.cut(chunks, n_groups(model)), missing
+        )
+        if job.figure:
+            from .figure import draw
+
+            files[0].write(draw(fitted, sample.astype(rows.float_type), table.first.shape))
+        clock.append(time.perf_counter())
+
+        summary = {
+            "model": type(fitted.model).__name__,
+            "k": n_groups(model),
+            "n_rows": (n_rows := sum(len(chunk.X) for chunk in chunks)),
+            "n_rows_skipped": n_rows - rows.n_rows,
+            "n_features": len(table.names),
+            **fitted.facts,
+            "seconds": dict(
+                zip(("read", "fit", "write"), np.diff(clock).round(3).tolist(), strict=True)
+            ),
+            "settings": {
+                **job.params,
+                "standardize": job.standardize,
+                "pca": job.pca,
+                "missing": missing,
+                "weight": job.weight,
+                "init": job.init,
+            },
+            "inputs": table.paths,
+            "outputs": names,
+            "columns": table.names if table.first.named else None,
+            "versions": versions(),
+        }
+        files[-1].write(json.dumps(summary, indent=2, default=str).encode())
+    return summary

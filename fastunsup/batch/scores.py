@@ -1,0 +1,59 @@
+"""What a batch run writes for each row."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..estimators.kmeans import KMeans
+from ..estimators.mixture import GaussianMixture
+from ..estimators.pca import PCA
+from ..estimators.preprocessed import Preprocessed
+from ..io.tables import Chunk
+
+
+def bare(model: Any) -> Any:
+    return model.model if isinstance(model, Preprocessed) else model
+
+
+def n_groups(model: Any) -> int:
+    model = bare(model)
+    return len(model.weights_) if isinstance(model, GaussianMixture) else model._n_outputs()
+
+
+def _numbered(prefix: str, matrix: np.ndarray, first: int) -> dict[str, np.ndarray]:
+    return {f"{prefix}_{j}": column for j, column in enumerate(matrix.T.copy(), first)}
+
+
+def _scores(model: Any, X: np.ndarray) -> dict[str, np.ndarray]:
+    if isinstance(model, Preprocessed):
+        model, X = model.model, model.prepare(X)
+    if isinstance(model, KMeans):
+        return dict(zip(("label", "distance"), model._nearest(X), strict=True))
+    if isinstance(model, GaussianMixture):
+        labels, densities, chances = model._posteriors(X)
+        return {"label": labels, "log_density": densities} | _numbered("probability", chances, 0)
+    coordinates = np.asarray(model.transform(X))
+    if isinstance(model, PCA):
+        errors = model.reconstruction_error(X)
+    else:
+        errors = np.nansum(np.square(X - model.inverse_transform(coordinates)), axis=1)
+    return _numbered("component", coordinates, 1) | {"reconstruction_error": errors}
+
+
+def complete_rows(X: np.ndarray) -> np.ndarray:
+    return np.logical_not(np.isnan(X).any(axis=1))
+
+
+def score_chunks(
+    model: Any, chunks: Iterable[Chunk], id_names: list[str], skip: bool
+) -> Iterator[dict[str, Any]]:
+    """With `skip`, a row with an empty cell keeps its place and gets empty results."""
+    for X, _, ids in chunks:
+        if skip and not (whole := complete_rows(X)).all():
+            found = _scores(model, np.nan_to_num(X))
+            found = {name: np.ma.masked_array(column, ~whole) for name, column in found.items()}
+        else:
+            found = _scores(model, X)
+        names = [f"{name}_input" if name in found else name for name in id_names]
+        yield dict(zip(names, ids, strict=True)) | found

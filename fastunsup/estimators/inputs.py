@@ -1,0 +1,92 @@
+"""Turn what users pass as X into rows, and check their values."""
+
+import functools
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..rows import EQUAL_WEIGHTS, ArrayRows, Block, Rows
+from ..rows.base import Part
+from ..rows.store import is_mapped
+from .validation import (
+    as_matrix,
+    check_dimensions,
+    check_weight_range,
+    check_weights,
+    in_kernel_form,
+    kernel_type,
+    largest_size,
+    needs_float64,
+)
+
+Data: TypeAlias = "ArrayLike | Rows"
+
+
+def is_dask(X: object) -> bool:
+    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def _prepared(dtype: np.dtype, X: np.ndarray, weights: np.ndarray) -> Part:
+    return in_kernel_form(X, dtype), np.require(weights, float, ["C", "W"])
+
+
+def _in_type(block: Block, dtype: np.dtype) -> Part:
+    return _prepared(dtype, block.X, block.weights)
+
+
+def _weighted(block: Block, weights: np.ndarray) -> Part:
+    return block.X, weights[block.start : block.start + len(block.X)]
+
+
+def _weight_range(block: Block) -> tuple[float, float]:
+    return block.weights.min(), block.weights.max()
+
+
+def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
+    from ..rows.cluster import dask_rows
+
+    check_dimensions(X.shape, "X")
+    if weights is not None and not is_dask(weights):
+        weights = check_weights(weights, X.shape[:n_axes], name)
+    elif weights is not None and weights.shape != X.shape[:n_axes]:
+        raise ValueError(f"{name} must have shape {X.shape[:n_axes]}, not {weights.shape}")
+    dtype = kernel_type(as_matrix(np.zeros((1, 1), X.dtype)).dtype, X.size)
+    rows = dask_rows(X, weights, functools.partial(_prepared, dtype))
+    if rows.weighted:
+        ranges = np.array(list(rows.map(_weight_range)))
+        check_weight_range(ranges.min(), ranges.max(), name)
+    return rows
+
+
+def as_rows(X: Any, weights: Any = None, *, per_entry: bool = False) -> Rows:
+    """Rows in the kernels' form. The weights are checked, and the values are not."""
+    name, n_axes = ("weights", 2) if per_entry else ("sample_weight", 1)
+    if isinstance(X, Rows):
+        given = check_weights(weights, (X.n_rows, X.n_features)[:n_axes], name)
+        if given.size and X.weighted:
+            raise ValueError(f"X has weights of its own, so {name} must be None")
+        return X.converted(_weighted, given) if given.size else X
+    if is_dask(X):
+        return _dask_rows(X, weights, name, n_axes)
+    array = as_matrix(X)
+    given = EQUAL_WEIGHTS if weights is None else check_weights(weights, array.shape[:n_axes], name)
+    dtype = kernel_type(array.dtype, array.size)
+    if is_mapped(array):  # it may be larger than memory, so any copy is made block by block
+        return ArrayRows(array, given).converted(_in_type, dtype)
+    return ArrayRows(in_kernel_form(array, dtype), given)
+
+
+def _largest(block: Block, allowed: dict[str, bool]) -> float:
+    return largest_size(block.X, "X", block.start, **allowed)
+
+
+def check_values(rows: Rows, **allowed: bool) -> Rows:
+    """The rows, if their values are finite, in a type that can hold their squares."""
+    widen = needs_float64(max(rows.map(_largest, allowed)), rows.stored_type, "X")
+    return rows.converted(_in_type, np.dtype(float)) if widen else rows
+
+
+def check_rows(X: Any, sample_weight: Any = None, **allowed: bool) -> Rows:
+    return check_values(as_rows(X, sample_weight), **allowed)

@@ -1,0 +1,89 @@
+"""What happens around every public method: the thread limit, column names, Dask and frames."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ..kernels.tasks import limit_threads
+from .ecosystem import as_frame, check_names, column_names, global_output
+from .inputs import is_dask
+from .validation import check_count
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _threads(model: Any) -> Any:
+    count = model.n_threads
+    return limit_threads(None if count is None else check_count("n_threads", count))
+
+
+def fitting(method: Method) -> Method:
+    """The method starts a new fit, whose column names are those of X."""
+
+    @functools.wraps(method)
+    def fit(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        with _threads(self):
+            result = method(self, X, *args, **kwargs)
+        vars(self).pop("feature_names_in_", None)
+        if (names := column_names(X)) is not None:
+            self.feature_names_in_ = names
+        return result
+
+    return cast(Method, fit)
+
+
+def reading(method: Method) -> Method:
+    """X must have the columns of the fit."""
+
+    @functools.wraps(method)
+    def read(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if hasattr(self, "feature_names_in_"):
+            check_names(column_names(X), self.feature_names_in_)
+        with _threads(self):
+            return method(self, X, *args, **kwargs)
+
+    return cast(Method, read)
+
+
+def continuing(method: Method) -> Method:
+    """The first call is a fit, and later ones add to it."""
+    first, later = fitting(method), reading(method)
+
+    @functools.wraps(method)
+    def go_on(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        return (later if self.__sklearn_is_fitted__() else first)(self, X, *args, **kwargs)
+
+    return cast(Method, go_on)
+
+
+def per_row(method: Method) -> Method:
+    """A row's result depends on that row alone, so for a Dask array it is computed on demand."""
+    read = reading(method)
+
+    @functools.wraps(method)
+    def apply(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_dask(X):
+            return read(self, X, *args, **kwargs)
+        from ..rows.cluster import lazily
+
+        like = read(self, np.ones((1, *X.shape[1:]), X.dtype))[:0]
+        weights = [given for given in (*args, *kwargs.values()) if given is not None]
+        return lazily(functools.partial(read, self._without_rows()), like, X, *weights)
+
+    return cast(Method, apply)
+
+
+def framed(method: Method) -> Method:
+    """The result takes the form that `set_output` asks for."""
+
+    @functools.wraps(method)
+    def transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        values = method(self, X, *args, **kwargs)
+        library = getattr(self, "_sklearn_output_config", {}).get("transform") or global_output()
+        if library == "default" or is_dask(values):
+            return values
+        return as_frame(library, values, self.get_feature_names_out(), X)
+
+    return cast(Method, transform)

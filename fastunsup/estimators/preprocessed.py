@@ -1,0 +1,116 @@
+"""A model together with the steps that prepare its input, as the commands fit and save it."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..rows import Block, Rows
+from ..rows.base import Part
+from .columns import scatter
+from .ecosystem import check_names, column_names
+from .inputs import check_rows, is_dask
+from .pca import PCA
+from .validation import check_shape
+
+_ROW_METHODS = (
+    "predict",
+    "predict_proba",
+    "score",
+    "score_samples",
+    "transform",
+    "reconstruction_error",
+)
+
+
+class Steps(NamedTuple):
+    """In this order. Those that are None are left out."""
+
+    fill: np.ndarray | None = None  # for NaN in each column
+    mean: np.ndarray | None = None
+    scale: np.ndarray | None = None
+    pca: PCA | None = None
+
+    def __bool__(self) -> bool:
+        return any(step is not None for step in self)
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        for known in self.fill, self.mean:
+            if known is not None and X.shape[1] != len(known):
+                raise ValueError(f"X has {X.shape[1]} features, but the model has {len(known)}")
+        dtype = np.float32 if X.dtype == np.float32 else float
+        if self.fill is not None:
+            X = np.where(np.isnan(X), self.fill.astype(dtype), X)
+        if self.mean is not None:
+            X = np.subtract(X, self.mean, out=np.empty(X.shape, dtype))
+            X /= self.scale
+        return X if self.pca is None else self.pca.transform(X)
+
+    def convert(self, rows: Rows) -> Rows:
+        return rows.converted(_stepped, self) if self else rows
+
+
+def _stepped(block: Block, steps: Steps) -> Part:
+    return steps.apply(block.X), block.weights
+
+
+def _observed_sums(block: Block) -> np.ndarray:
+    seen, weights = block.X == block.X, block.all_weights()
+    return np.array([weights @ np.where(seen, block.X, 0), weights @ seen])
+
+
+def learn_steps(
+    rows: Rows, fill: bool, standardize: bool, n_components: float | None
+) -> tuple[Steps, Rows]:
+    """The steps, and the rows after them."""
+    steps = Steps()
+    if fill:
+        sums, counts = rows.summarise(_observed_sums)
+        if not counts.all():
+            raise ValueError(f"Feature {counts.argmin() + 1} has no value to take a mean of")
+        steps = Steps(fill=sums / counts)
+        rows = steps.convert(rows)
+    if standardize:
+        columns = scatter(check_rows(rows), np.dtype(float), diagonal=True)
+        scale = columns.deviations(rows.total_weight, rows.total_weight)
+        steps = steps._replace(mean=columns.mean, scale=scale)
+        rows = steps._replace(fill=None).convert(rows)
+    if n_components:
+        steps = steps._replace(pca=PCA(n_components).fit(rows))
+        rows = Steps(pca=steps.pca).convert(rows)
+    return steps, rows
+
+
+class Preprocessed:
+    """Its methods take the original columns. `model`'s attributes are in the prepared ones."""
+
+    def __init__(self, steps: Steps, model: Any, names: np.ndarray | None) -> None:
+        self.steps, self.model, self.feature_names_in_ = steps, model, names
+
+    @property
+    def n_features_in_(self) -> int:
+        first = next(step for step in self.steps if step is not None)
+        return first.n_features_in_ if isinstance(first, PCA) else len(first)
+
+    def prepare(self, X: Any) -> Any:
+        check_names(column_names(X), self.feature_names_in_)
+        if isinstance(X, Rows):
+            return self.steps.convert(X)
+        if is_dask(X):
+            from ..rows.cluster import lazily
+
+            return lazily(self.prepare, self.prepare(np.ones((1, X.shape[1]), X.dtype))[:0], X)
+        return self.steps.apply(check_shape(X))
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _ROW_METHODS:
+            method = getattr(self.model, name)
+            return lambda X, *args, **kwargs: method(self.prepare(X), *args, **kwargs)
+        if name.endswith("_") and not name.startswith("_"):
+            return getattr(self.model, name)
+        raise AttributeError(f"Preprocessed has no attribute {name!r}: see its .model and .steps")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from .storage import save_model
+
+        save_model(path, self)

@@ -1,0 +1,103 @@
+"""Choose a table's columns by name or number, and find the same ones in each file."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from .source import Source
+
+_log = logging.getLogger(__name__)
+
+
+class Choice(NamedTuple):
+    """Places among one source's columns."""
+
+    features: list[int]
+    ids: list[int]
+    weight: list[int]  # none, or one
+
+
+def brief(names: Sequence[str]) -> str:
+    return ", ".join([*names[:8], "..."] if len(names) > 8 else names)
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def by_name(source: Source, names: Iterable[str]) -> list[int]:
+    """Exactly, or else whatever the letter case. A list column's name stands for all its places."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for i, name in enumerate(source.names):
+        for key in dict.fromkeys([name, re.sub(r"\[\d+\]$", "", name)]):
+            exact.setdefault(key, []).append(i)
+            loose.setdefault(_folded(key), []).append(i)
+    places = []
+    for name in names:
+        if not (found := exact.get(name) or loose.get(_folded(name))):
+            raise ValueError(f"{source.path} has no column {name!r}; it has {brief(source.names)}")
+        if len({_folded(source.names[i]) for i in found}) < len(found):
+            raise ValueError(f"{source.path} has {len(found)} columns named {name!r}")
+        places += found
+    return places
+
+
+def _chosen(source: Source, words: Iterable[str]) -> list[int]:
+    """Each word is a name, a number from 1, or a range of either such as 2..5."""
+
+    def one(word: str) -> list[int]:
+        if word not in source.names and word.isdecimal() and 0 < int(word) <= len(source.names):
+            return [int(word) - 1]
+        return by_name(source, [word])
+
+    places: list[int] = []
+    for word in map(str, words):
+        low, dots, high = word.partition("..")
+        if not dots or word in source.names:
+            places += one(word)
+        elif not (span := range(one(low)[0], one(high)[-1] + 1)):
+            raise ValueError(f"The range of columns {word} runs backwards")
+        else:
+            places += span
+    return list(dict.fromkeys(places))
+
+
+def choose(
+    source: Source, columns: Sequence[str], ids: Sequence[str], weight: str | None
+) -> Choice:
+    weights, wanted = _chosen(source, [weight] if weight else []), _chosen(source, columns)
+    carried = list(
+        dict.fromkeys([*(i for i in source.own_ids if i not in wanted), *_chosen(source, ids)])
+    )
+    if twice := [source.names[i] for i, n in Counter(wanted + carried + weights).items() if n > 1]:
+        raise ValueError(f"Column {twice[0]} can be only one of a feature, an id and the weight")
+    features = wanted or [i for i in range(len(source.names)) if i not in carried + weights]
+    if not features or len(weights) > 1:
+        raise ValueError(f"{source.path}: there must be a feature, and at most one weight column")
+    for name in (source.names[i] for i in features if not wanted):
+        if re.fullmatch(r"(.*[_ ])?id|index", _folded(name)):
+            _log.warning("Column %s is used as a feature. If it labels rows, pass --id", name)
+    by_name(source, (source.names[i] for i in features))  # refuses a name that is there twice
+    return Choice(features, carried, weights)
+
+
+def match(source: Source, first: Source, choice: Choice, only_these: bool) -> Choice:
+    """The same columns in another file. With `only_these`, it may have no others."""
+    if not (source.named and first.named):
+        if len(source.names) != len(first.names):
+            raise ValueError(
+                f"{source.path} has {len(source.names)} columns, but {first.path} has "
+                f"{len(first.names)}"
+            )
+        return choice
+    found = Choice(*(by_name(source, (first.names[i] for i in places)) for places in choice))
+    used = {*found.features, *found.ids, *found.weight, *source.own_ids}
+    if only_these and (extra := [name for i, name in enumerate(source.names) if i not in used]):
+        raise ValueError(
+            f"{source.path} has columns that {first.path} lacks: {brief(extra)}. "
+            "Choose with --columns"
+        )
+    return found

@@ -1,0 +1,63 @@
+"""From paths, folders and patterns to a reader for each file."""
+
+import glob
+import logging
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ..atomic import PathLike
+from ..faces import is_face, natural_order
+from ..matrices import is_matrix
+from .arrays import ArraySource, ImageSource
+from .source import Options, Source
+
+_log = logging.getLogger(__name__)
+_ENDINGS = "csv", "tsv", "tab", "txt", "dat", "data", "parquet", "pq", "npy", "npz", "mat", "mtx"
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    """Its tables, or the folder itself if it mostly holds images."""
+    inside = [file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()]
+    # Spreadsheets and Spark leave lock files and markers under such names.
+    visible = [f for f in inside if not any(part.startswith((".", "_", "~$")) for part in f.parts)]
+    tables = [f for f in visible if f.name.lower().removesuffix(".gz").split(".")[-1] in _ENDINGS]
+    if sum(map(is_face, visible)) > len(tables):
+        return [folder]
+    if not tables:
+        raise ValueError(f"{folder} holds no images, and no files ending in {', '.join(_ENDINGS)}")
+    if others := sorted(set(visible) - set(tables)):
+        _log.warning(
+            "%s: skipped %d files that are not tables, such as %s", folder, len(others), others[0]
+        )
+    return [folder / file for file in sorted(tables, key=natural_order)]
+
+
+def find_files(patterns: Iterable[PathLike]) -> Iterator[Path]:
+    for pattern in map(Path, patterns):
+        matches = glob.iglob(str(pattern), recursive=True)  # noqa: PTH207  (it may be absolute)
+        found = [pattern] if pattern.exists() else map(Path, matches)
+        if not (paths := sorted(found, key=natural_order)):
+            raise ValueError(f"{pattern}: no such file")
+        for path in paths:
+            yield from _in_folder(path) if path.is_dir() else [path]
+
+
+def open_source(path: Path, options: Options) -> Source:
+    """The format is told by the first bytes."""
+    if path.is_dir() or path.suffix.lower() == ".zip":
+        return ImageSource(path, options)
+    if not path.is_file():
+        raise ValueError(f"{path} is a pipe or a device: save its content to a file first")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise ValueError(f"{path} is a spreadsheet: save it as CSV")
+    with path.open("rb") as file:
+        start = file.read(64)
+    if is_matrix(start):
+        return ArraySource(path, options)
+    if start.startswith(b"PAR1"):
+        from .parquet import ParquetSource
+
+        return ParquetSource(path, options)
+    from .text import TextSource
+
+    return TextSource(path, options)

@@ -1,0 +1,184 @@
+"""Several files as one checked table, cut into chunks that do not depend on the files."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...rows import EQUAL_WEIGHTS, LocalRows
+from ...rows.local import default_budget
+from ...rows.store import Store
+from ..atomic import PathLike
+from .columns import Choice, choose, match
+from .files import find_files, open_source
+from .source import Options, Piece, Source
+
+_CHUNK_ENTRIES, _MOST_CHUNK_ROWS = 1 << 22, 1 << 18
+_LEAST_BUDGET = 1 << 20
+_SHARE_HELD = 0.5  # of the budget; the rest is for the chunk in hand
+
+
+def parse_size(size: str | float | None) -> float:
+    """Bytes, from a number or from text such as "512MB". None is half of the machine's memory."""
+    if size is None:
+        return default_budget()
+    found = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
+    n_bytes = found and float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".find(
+        found[2] or " "
+    )
+    if not n_bytes or n_bytes < _LEAST_BUDGET:
+        raise ValueError(f"memory must be a size of more than 1MB, such as 512MB, not {size!r}")
+    return n_bytes
+
+
+class Chunk(NamedTuple):
+    X: np.ndarray
+    weights: np.ndarray
+    ids: list[Any]  # Arrow arrays
+
+
+def _join(parts: Sequence[Chunk]) -> Chunk:
+    if len(parts) == 1:
+        return parts[0]
+    Xs, weights, ids = zip(*parts, strict=True)
+    return Chunk(np.concatenate(Xs), np.concatenate(weights), list(map(_join_ids, *ids)))
+
+
+def _join_ids(*arrays: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.concat_arrays(arrays)
+
+
+def _cut(chunk: Chunk, part: slice) -> Chunk:
+    return Chunk(chunk.X[part], chunk.weights[part], [column[part] for column in chunk.ids])
+
+
+def _evened(chunks: Iterable[Chunk], height: int) -> Iterator[Chunk]:
+    waiting: list[Chunk] = []
+    room = height
+    for chunk in chunks:
+        while len(chunk.X) >= room:
+            yield _join([*waiting, _cut(chunk, slice(room))])
+            chunk, waiting, room = _cut(chunk, slice(room, None)), [], height
+        if len(chunk.X):
+            waiting, room = [*waiting, chunk], room - len(chunk.X)
+    if waiting:
+        yield _join(waiting)
+
+
+class Table:
+    """Only the files' heads are read until `chunks` is called."""
+
+    def __init__(
+        self, paths: Iterable[PathLike], options: Options, memory: str | float | None = None
+    ) -> None:
+        self.budget = parse_size(memory)
+        self.paths = list({path.resolve(): path for path in find_files(paths)}.values())
+        if not self.paths:
+            raise ValueError("No input file is given")
+        self.sources = [open_source(path, options) for path in self.paths]
+        self.first = self.sources[0]
+
+    def select(
+        self, columns: Sequence[str] = (), ids: Sequence[str] = (), weight: str | None = None
+    ) -> None:
+        self.use(choose(self.first, columns, ids, weight), only_these=not columns)
+
+    def use(self, choice: Choice, only_these: bool = False) -> None:
+        others = (match(source, self.first, choice, only_these) for source in self.sources[1:])
+        self.choices = [choice, *others]
+        self.names, self.id_names = ([self.first.names[i] for i in part] for part in choice[:2])
+        kinds = [s.dtype(c.features) for s, c in zip(self.sources, self.choices, strict=True)]
+        narrow = all(kind.kind == "f" and kind.itemsize <= 4 for kind in kinds)
+        self.dtype = np.dtype(np.float32 if narrow else float)
+
+    def _checked(
+        self, piece: Piece, source: Source, choice: Choice, allow_nan: bool, allow_negative: bool
+    ) -> Chunk:
+        n_features, columns = len(choice.features), choice.features + choice.weight
+        X = np.require(piece.numbers[:, :n_features], self.dtype, ["C", "A", "E"])
+        weights = piece.numbers[:, -1].astype(float) if choice.weight else EQUAL_WEIGHTS
+        for values, offset, nan_is_fine, signed in (
+            (X, 0, allow_nan, allow_negative),
+            (weights[:, None], n_features, False, False),
+        ):
+            low, high = values.min(initial=0), values.max(initial=0)
+            if np.isfinite([low, high]).all() and (signed or low == 0):
+                continue
+            for wrong, what in (
+                (
+                    np.isnan(values) & (not nan_is_fine),
+                    "is empty or NaN" + ": see --missing" * (not offset),
+                ),
+                (np.isinf(values), "is infinite"),
+                (
+                    (values < 0) & (not signed),
+                    "is negative, which " + ("no weight may be" if offset else "NMF cannot fit"),
+                ),
+            ):
+                if wrong.any():
+                    row, column = divmod(int(wrong.argmax()), wrong.shape[1])
+                    name = source.names[columns[offset + column]]
+                    raise ValueError(
+                        f"{source.path}, {piece.place(row)}, column {name}: the value {what}"
+                    )
+        return Chunk(X, weights, list(piece.texts))
+
+    def _height(self, n_outputs: int) -> int:
+        entries = min(_CHUNK_ENTRIES, self.budget // 64)
+        return int(np.clip(entries // max(len(self.names), n_outputs), 1, _MOST_CHUNK_ROWS))
+
+    def cut(self, chunks: Iterable[Chunk], n_outputs: int) -> Iterator[Chunk]:
+        return _evened(chunks, self._height(n_outputs))
+
+    def chunks(
+        self, allow_nan: bool = False, allow_negative: bool = True, n_outputs: int = 0
+    ) -> Iterator[Chunk]:
+        """`n_outputs` is the width of what the caller makes of a row."""
+        height = self._height(n_outputs)
+        several = len(self.sources) > 1
+
+        def read(source: Source, choice: Choice) -> Iterator[Chunk]:
+            for piece in source.pieces(choice.features + choice.weight, choice.ids, height):
+                chunk = self._checked(piece, source, choice, allow_nan, allow_negative)
+                # Files may give an id different types.
+                yield (
+                    chunk._replace(ids=[c.cast("string") for c in chunk.ids]) if several else chunk
+                )
+
+        return _evened(itertools.chain.from_iterable(map(read, self.sources, self.choices)), height)
+
+    def store(self, folder: Path | None) -> Store:
+        return Store(_SHARE_HELD * self.budget, folder)
+
+
+class TableRows(LocalRows):
+    column_names: list[str] | None
+
+
+def read_table(
+    paths: PathLike | Iterable[PathLike],
+    columns: Sequence[str] = (),
+    *,
+    weight: str | None = None,
+    memory: str | float | None = None,
+    scratch: PathLike | None = None,
+    **options: Any,
+) -> TableRows:
+    """Files as rows that every estimator takes in place of an array. Empty cells become NaN.
+
+    Text is parsed once. What does not fit in `memory` is kept in the folder `scratch`.
+    """
+    table = Table(
+        [paths] if isinstance(paths, str | os.PathLike) else paths, Options(**options), memory
+    )
+    table.select([columns] if isinstance(columns, str) else columns, (), weight)
+    store = table.store(Path(scratch) if scratch else None)
+    rows = TableRows((store.keep(chunk[:2]) for chunk in table.chunks(allow_nan=True)), store)
+    rows.column_names = table.names if table.first.named else None
+    return rows

@@ -1,0 +1,160 @@
+"""Delimited text. Arrow parses it a stretch at a time, and a slow path names what it rejects."""
+
+import contextlib
+import csv
+import gzip
+import itertools
+import re
+import zlib
+from collections.abc import Iterator
+from io import StringIO
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from .layout import MISSING, find_layout, is_text, shape_error
+from .source import Options, Piece, Source, numbered
+
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
+_LONGEST_LINE = 1 << 24
+_MOST_LINES_IN_A_CELL = 1000
+
+
+class TextSource(Source):
+    def __init__(self, path: Path, options: Options) -> None:
+        self.path, self._encoding = path, options.encoding
+        with self._opened(options.skip_rows) as file:
+            head: list[str] = []
+            size = 0
+            while len(head) < _HEAD_LINES and (size < _HEAD_CHARACTERS or len(head) < 8):
+                head.append(self._line(file))
+                size += len(head[-1])
+            if any("\0" in line for line in head):
+                raise UnicodeError("it has NUL characters")
+        try:
+            self._layout = find_layout(head, options)
+        except (ValueError, csv.Error) as error:
+            raise ValueError(
+                f"{path}{', ' if str(error).startswith('line') else ': '}{error}"
+            ) from None
+        names, self.named = self._layout.names or [], bool(self._layout.names)
+        self.own_ids = [0] * (names[:1] == [""] or names[:1] in (["#"], ["Unnamed: 0"]))
+        self.names = [
+            given or default
+            for given, default in itertools.zip_longest(names, numbered(self._layout.width))
+        ]
+        self.names[: len(self.own_ids)] = ["index"] * len(self.own_ids)
+        # Separators at the ends of all lines leave columns with no name and nothing in them.
+        rows = [
+            c for _, c in self._rows("".join(head[self._layout.start - options.skip_rows :]), 0)
+        ]
+        while len(self.names) > 1 and not any(
+            any(c[len(self.names) - 1 :]) for c in [names, *rows]
+        ):
+            self.names.pop()
+
+    @contextlib.contextmanager
+    def _opened(self, n_skipped: int) -> Iterator[IO[str]]:
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        try:
+            with opener(self.path, "rt", encoding=self._encoding) as file:
+                while n_skipped and self._line(file):
+                    n_skipped -= 1
+                yield file
+        except UnicodeError as error:
+            raise ValueError(
+                f"{self.path} is not {self._encoding.removesuffix('-sig')} text ({error}). If it "
+                "is text, name its --encoding, such as cp1252 or utf-16"
+            ) from None
+        except (gzip.BadGzipFile, zlib.error, EOFError, csv.Error, LookupError) as error:
+            raise ValueError(f"{self.path}: {error}") from None
+
+    def _line(self, file: IO[str]) -> str:
+        if len(line := file.readline(_LONGEST_LINE)) == _LONGEST_LINE:
+            raise ValueError(f"{self.path} has a line of {_LONGEST_LINE} characters or more")
+        return line
+
+    def _stretches(self, size: int) -> Iterator[str]:
+        """Whole lines, never ending inside quotes."""
+        with self._opened(self._layout.start) as file:
+            while text := file.read(size) + self._line(file):
+                is_open = '"' in text and text.count('"') % 2
+                more: list[str] = []
+                while is_open and len(more) < _MOST_LINES_IN_A_CELL:
+                    more.append(self._line(file))
+                    is_open ^= more[-1].count('"') % 2
+                yield text + "".join(more)
+
+    def _tidy(self, text: str) -> str:
+        """With comments and rows of empty cells made blank, so that lines keep their numbers."""
+        if self._layout.separator == " ":
+            text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
+        comment = r"|[ \t]*#(?!N/A).*" * self._layout.comments
+        return re.sub(
+            f'(?m)^([ \t{re.escape(self._layout.separator)}]+|("",)+""{comment})$', "", text
+        )
+
+    def _rows(self, text: str, before: int) -> Iterator[tuple[str, list[str]]]:
+        reader = csv.reader(StringIO(self._tidy(text)), delimiter=self._layout.separator)
+        for cells in filter(None, reader):
+            yield f"line {before + reader.line_num}", [cell.strip() for cell in cells]
+
+    def _parse(self, text: str, numbers: list[int], texts: list[int]) -> tuple[np.ndarray, list]:
+        separator, decimal, _, width, *_ = self._layout
+        keys = numbered(width)
+        types = {keys[j]: pa.float64() for j in numbers} | {keys[j]: pa.string() for j in texts}
+        types |= {key: pa.null() for key in keys[len(self.names) :]}
+        missing = [*MISSING, *(f" {word}" for word in MISSING)]
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 1024 * width)),
+            pyarrow.csv.ParseOptions(separator, newlines_in_values='"' in text),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=missing,
+                decimal_point=decimal,
+            ),
+        )
+        batches = table.select([keys[j] for j in numbers]).to_batches()
+        parts = [batch.to_tensor(True, True).to_numpy() for batch in batches if len(batch)]
+        X = np.concatenate([np.empty((0, len(numbers))), *parts])
+        return X, [table[keys[j]].combine_chunks() for j in texts]
+
+    def _fault(self, text: str, before: int, numbers: list[int], error: Exception) -> ValueError:
+        width = self._layout.width
+        with contextlib.suppress(csv.Error):
+            for place, cells in self._rows(text, before):
+                if len(cells) != width or any(cells[len(self.names) :]):
+                    return ValueError(
+                        f"{self.path}, {place} has {len(cells)} cells, not {len(self.names)}"
+                    )
+                for j in numbers:
+                    if is_text(cells[j], self._layout.decimal):
+                        return self.not_a_number(place, j, cells[j])
+        return ValueError(f"{self.path}, after line {before}: {str(error).splitlines()[0]}")
+
+    def _piece(self, text: str, before: int, numbers: list[int], texts: list[int]) -> Piece:
+        def place(row: int) -> str:
+            return next(itertools.islice(self._rows(text, before), row, None))[0]
+
+        if not (self._layout.comments and "#" in text):
+            with contextlib.suppress(pa.ArrowInvalid):
+                X, ids = self._parse(text, numbers, texts)
+                if not np.isnan(X[:, 0]).any():
+                    return Piece(X, ids, place)
+        try:
+            return Piece(*self._parse(self._tidy(text) + "\n", numbers, texts), place)
+        except pa.ArrowInvalid as error:
+            raise self._fault(text, before, numbers, error) from None
+
+    def pieces(self, numbers: list[int], texts: list[int], height: int) -> Iterator[Piece]:
+        before, n_rows = self._layout.start, 0
+        for text in self._stretches(2 * height * len(numbers)):
+            yield (piece := self._piece(text, before, numbers, texts))
+            before, n_rows = before + text.count("\n"), n_rows + len(piece.numbers)
+        if n_rows - 1 == self._layout.claimed_rows:
+            raise ValueError(f"{self.path}, {shape_error(self._layout.start + 1)}")

@@ -1,0 +1,132 @@
+"""Mapped arrays, files in chunks and Dask arrays give what an array in memory gives."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+from sklearn.base import clone
+
+from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF, io, load
+from fastunsup.cli import main
+from fastunsup.rows import local
+from fastunsup.rows.store import Store, is_mapped
+from tests.helpers import apply, blobs, parameters
+
+
+@pytest.fixture
+def X(rng):
+    """Sorted by cluster, so that a start from the first rows alone would fail."""
+    return abs(blobs(rng, 12_000, 6, 3))[np.argsort(np.arange(12_000) % 3, kind="stable")]
+
+
+@pytest.fixture
+def model(model):
+    return model.set_params(max_iter=6, tol=0) if isinstance(model, NMF | RobustNMF) else model
+
+
+@pytest.fixture(scope="module")
+def client():
+    local_only = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **local_only) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def assert_agree(found, expected, model):
+    tolerance = 2e-3 if isinstance(model, NMF | RobustNMF) else 1e-9  # NMF sweeps in float32
+    np.testing.assert_allclose(found, expected, atol=tolerance * abs(expected).max())
+
+
+def test_files_beyond_the_budget(model, X, tmp_path, monkeypatch):
+    expected = parameters(clone(model).fit(X))
+    np.save(tmp_path / "X.npy", X.astype(">f8"))
+    np.savetxt(tmp_path / "X.txt", np.tile(X, 3))
+    rows = io.read_table(tmp_path / "X.txt", "1..6", memory="1.05MB")
+    assert_agree(parameters(model.fit(rows)), expected, model)
+    assert is_mapped(rows.blocks[-1].X)
+    monkeypatch.setattr(local, "_BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(local, "default_budget", lambda: 0)
+    assert_agree(parameters(model.fit(np.load(tmp_path / "X.npy", "r"))), expected, model)
+
+
+def test_store_keeps_aliases_and_reuses_space():
+    store, array = Store(0), np.arange(100_000.0)
+    kept = store.keep({"a": array, "b": (array, "text")})
+    assert kept["a"] is kept["b"][0]
+    assert is_mapped(kept["a"])
+    place, view = kept["a"].ctypes.data, kept["a"][5:]
+    del kept
+    assert store.keep(-array).ctypes.data != place
+    assert view[0] == 5
+    del view
+    assert store.keep(array).ctypes.data == place
+
+
+def test_dask_array(model, X, client, tmp_path):
+    expected, chunked = clone(model).fit(X), da.from_array(X, chunks=((5000, 0, 1, 6999), 4))
+    assert_agree(parameters(model.fit(chunked)), parameters(expected), model)
+    lazy = [apply(model, chunked), *([model.labels_] if isinstance(model, KMeans) else [])]
+    for result in lazy:
+        assert isinstance(result, da.Array)
+        np.testing.assert_allclose(result.compute(), apply(model, X), atol=1e-9)
+    model.save(tmp_path / "m")
+    np.testing.assert_array_equal(parameters(load(tmp_path / "m")), parameters(model))
+
+
+def test_dask_weights_many_partitions_and_errors(X, rng):
+    weights, chunked = rng.random(len(X)), da.from_array(X, chunks=(300, -1))
+    for model in KMeans(3, init="random", search=0, n_init=1), PCA(3), GaussianMixture(3):
+        expected = parameters(model.set_params(random_state=0).fit(X, sample_weight=weights))
+        found = parameters(model.fit(chunked, sample_weight=da.from_array(weights, 5000)))
+        assert_agree(found, expected, model)
+    X[7001, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7001, column 2"):
+        PCA(2).fit(da.from_array(X, chunks=(300, -1)))
+
+
+@pytest.mark.parametrize("model", [KMeans(40, search=0), NMF(3)], ids=repr)
+def test_a_lost_worker_changes_nothing(model, X, client, tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    chunked = da.from_array(np.load(tmp_path / "X.npy", "r"), chunks=(3000, -1))
+    model.set_params(max_iter=5, tol=0, random_state=0)
+    expected, before = parameters(model.fit(chunked)), set(client.nthreads())
+
+    def kill(step, loss):
+        if step == 3:
+            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
+            next(
+                n for n in client.cluster.workers.values() if n.worker_address == holder
+            ).process.process._process.kill()
+
+    np.testing.assert_array_equal(
+        parameters(model.set_params(callback=kill).fit(chunked)), expected
+    )
+    client.wait_for_workers(2)
+    assert set(client.nthreads()) != before
+
+
+def test_command_on_a_cluster(X, client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("X.npy", X)
+    words = [
+        "kmeans",
+        "X.npy",
+        "-k",
+        "3",
+        "--standardize",
+        "--memory",
+        "2MB",
+        "--format",
+        "npy",
+        "--no-figure",
+        "-o",
+    ]
+    assert main([*words, "here"]) == 0
+    assert main([*words, "there", "--scheduler", client.scheduler.address]) == 0
+    np.testing.assert_allclose(np.load("there/rows.npy"), np.load("here/rows.npy"))

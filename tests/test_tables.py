@@ -1,0 +1,130 @@
+import gzip
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy.io import savemat
+
+from fastunsup import io
+from fastunsup.io.tables import table
+
+VALUES = np.array([[1.5, 2, 3], [4, -5.25, 6], [7, 8, 9e-3], [10, 11, 12]])
+BODY = "1.5,2,3\n4,-5.25,6\n7,8,9e-3\n10,11,12\n"
+CLEAN = "a,b,c\n" + BODY
+LONG = "a,b\n" + "1,2\n" * 70_000
+
+
+def read(tmp_path, content, name="t.csv", **options):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return io.read_matrix(tmp_path / name, **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        BODY,
+        BODY.rstrip(),
+        "\ufeff" + BODY,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", "   ").replace("\n", " \n  "),
+        CLEAN.replace(",", ";").replace(".", ","),
+        BODY.replace(",", ";").replace(".", ","),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\n,,\n") + "  \n",
+        "# made by savetxt\n# a,b,c\n" + BODY + "# the end\n",
+        "Measurements of 2024\n\n" + CLEAN,
+        "Measurements,,\n,,\n" + CLEAN,
+        "Measurements,,\n" + BODY,
+        '"a","b","c"\n' + '"' + BODY.replace(",", '","').replace("\n", '"\n"')[:-1],
+        ",a,b,c\n" + "".join(f"{i},{line}\n" for i, line in enumerate(BODY.split())),
+    ],
+    ids=repr,
+)
+def test_text_as_people_save_it(text, tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, text), VALUES)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("-5.25", "five"), "t.csv, line 3, column b: 'five' is not a number"),
+        (BODY.replace("2,3", "x,3"), "line 1, column 2: 'x' is not a number"),
+        ("a,b,c\n1,x,3\n" + BODY, "line 2, column 2: 'x'"),
+        (CLEAN + "1,2\n", "line 6 has 2 cells, not 3"),
+        ("1,2\n" + BODY, "line 1 has 2 cells"),
+        ("a,b,c\ncm,kg,s\n" + BODY, "both look like headers"),
+        ("4 3\n" + BODY.replace(",", " "), "shape of the table. Skip it with --skip-rows 1"),
+        ("2 2\n1 2\n3 4\n", "shape of the table"),
+        ("a;b\n1,234;5\n2,000;6\n", "may be decimal"),
+        ("name,a\nAnn,1\nBo,2\n", "line 2, column name: 'Ann' is not a number"),
+        ("a,a\n1,2\n", "2 columns named 'a'"),
+        (LONG + "\n1,inf\n", "line 70003, column b: the value is infinite"),
+        (LONG + "1,?\n", "line 70002, column b"),
+        (CLEAN.encode("utf-16"), "--encoding"),
+        ("", "no rows"),
+        ("a,b\n", "no column of numbers"),
+    ],
+    ids=lambda value: repr(value[:30]),
+)
+def test_doubtful_text_is_named(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, text, memory="2MB")
+
+
+def test_options_settle_doubts(tmp_path):
+    assert read(tmp_path, "2 2\n1 2\n3 4\n", skip_rows=1).shape == (2, 2)
+    assert read(tmp_path, "2 2\n1 2\n3 4\n", header=False).shape == (3, 2)
+    assert read(tmp_path, "2019,2020\n1,2\n", header=True).shape == (1, 2)
+    assert read(tmp_path, "a;b\n1,234;5\n", decimal=",")[0, 0] == 1.234
+    assert read(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16").shape == (4, 3)
+    assert read(tmp_path, "color,a\n#f00,1\n#0f0,2\n", columns="a").shape == (2, 1)
+    np.testing.assert_array_equal(
+        read(tmp_path, CLEAN, columns=["C", "1..2"]), VALUES[:, [2, 0, 1]]
+    )
+
+
+def test_every_format_joins_into_one_table(tmp_path):
+    (tmp_path / "1.CSV.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    pq.write_table(pa.table(dict(zip("CBA", VALUES.T[::-1], strict=True))), tmp_path / "2.parquet")
+    np.save(tmp_path / "3.npy", np.asfortranarray(VALUES.astype(">f8")))
+    np.savez(tmp_path / "4.npz", X=VALUES)
+    savemat(tmp_path / "10.mat", {"X": VALUES + 1})
+    for source in tmp_path, tmp_path / "*.*":
+        rows = io.read_table(source)
+        np.testing.assert_array_equal(
+            rows.take(np.arange(20)), np.vstack([VALUES] * 4 + [VALUES + 1])
+        )
+        assert rows.column_names == ["a", "b", "c"]
+    for text, message in ("a,b,d\n1,2,3\n", "no column 'c'"), ("a,b,c,d\n1,2,3,4\n", "lacks: d"):
+        (tmp_path / "5.csv").write_text(text)
+        with pytest.raises(ValueError, match=rf"5.csv.*{message}"):
+            io.read_table(tmp_path)
+
+
+def test_parquet_lists(tmp_path):
+    def saved(**columns):
+        pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+        return tmp_path / "t.parquet"
+
+    found = io.read_matrix(saved(n=[1, None], e=[None, [3.0, 4.0]]))
+    np.testing.assert_array_equal(found, [[1, np.nan, np.nan], [np.nan, 3, 4]])
+    with pytest.raises(ValueError, match="row 2, column e: the list has 1 values"):
+        io.read_matrix(saved(e=[[1, 2], [3]]))
+    with pytest.raises(ValueError, match="row 2, column s: 'x'"):
+        io.read_matrix(saved(s=["1", "x"]))
+
+
+def test_chunks_do_not_depend_on_the_files(tmp_path, X, monkeypatch):
+    monkeypatch.setattr(table, "_MOST_CHUNK_ROWS", 64)
+    for i, part in enumerate(np.split(X, [7, 200])):
+        np.savetxt(tmp_path / f"{i}.txt", part, header="some text")
+    rows = io.read_table(tmp_path)
+    assert [len(block.X) for block in rows.blocks] == [64] * 4 + [44]
+    np.testing.assert_array_equal(rows.take(np.arange(300)), X)
