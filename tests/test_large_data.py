@@ -1,5 +1,8 @@
 """Mapped arrays, files in chunks and Dask arrays give what an array in memory gives."""
 
+import os
+import signal
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -100,9 +103,8 @@ def test_a_lost_worker_changes_nothing(model, X, client, tmp_path):
     def kill(step, loss):
         if step == 3:
             holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
-            next(
-                n for n in client.cluster.workers.values() if n.worker_address == holder
-            ).process.process._process.kill()
+            nannies = {nanny.worker_address: nanny for nanny in client.cluster.workers.values()}
+            os.kill(nannies[holder].pid, signal.SIGKILL)
 
     np.testing.assert_array_equal(
         parameters(model.set_params(callback=kill).fit(chunked)), expected

@@ -68,7 +68,7 @@ def test_text_as_people_save_it(text, tmp_path):
         (LONG + "\n1,inf\n", "line 70003, column b: the value is infinite"),
         (LONG + "1,?\n", "line 70002, column b"),
         (CLEAN.encode("utf-16"), "--encoding"),
-        ("", "no rows"),
+        ("", "is empty"),
         ("a,b\n", "no column of numbers"),
     ],
     ids=lambda value: repr(value[:30]),

@@ -139,7 +139,7 @@ def find_layout(lines: Sequence[str], options: Options) -> Layout:
     plain = [row for row in rows if not row.cells[0].startswith("#")]
     later = plain if any(is_number(cell) for row in plain for cell in row.cells) else rows
     if not (later := later[len(later) // 2 :]):
-        raise ValueError("it has no rows")
+        raise ValueError("it is empty")
     ((width, _),) = Counter(len(row.cells) for row in later).most_common(1)
     later = [row for row in later if len(row.cells) == width]
     numeric = [j for j in range(width) if 2 * sum(is_text(r.cells[j]) for r in later) <= len(later)]

@@ -111,7 +111,7 @@ class TextSource(Source):
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 1024 * width)),
-            pyarrow.csv.ParseOptions(separator, newlines_in_values='"' in text),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
