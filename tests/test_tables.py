@@ -79,7 +79,7 @@ def test_doubtful_text_is_named(text, message, tmp_path):
 
 
 def test_options_settle_doubts(tmp_path):
-    assert read(tmp_path, "2 2\n1 2\n3 4\n", skip_rows=1).shape == (2, 2)
+    assert read(tmp_path, "2 2\n5 6\n3 4\n", skip_rows=1).shape == (2, 2)
     assert read(tmp_path, "2 2\n1 2\n3 4\n", header=False).shape == (3, 2)
     assert read(tmp_path, "2019,2020\n1,2\n", header=True).shape == (1, 2)
     assert read(tmp_path, "a;b\n1,234;5\n", decimal=",")[0, 0] == 1.234

@@ -7,7 +7,7 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import colors, kmeans, mixture, nmf, optima, pca, robustness, tile
+from . import batch, colors, kmeans, mixture, nmf, optima, pca, robustness, sparse, tile
 
 GROUPS = {
     "tile": tile.against_blas,
@@ -34,6 +34,10 @@ GROUPS = {
     "nmf-transform": nmf.transform,
     "nmf-memory": nmf.memory,
     "nmf-quality": robustness.quality,
+    "sparse": sparse.fits,
+    "commands": batch.commands,
+    "beyond-memory": batch.beyond_memory,
+    "dask": batch.on_dask,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)

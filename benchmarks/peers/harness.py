@@ -62,13 +62,13 @@ def summarise(title: str, ratios: list[float]) -> None:
     print(f"\n== {title}: {listed}; geometric mean {np.exp(np.log(ratios).mean()):.1f}")
 
 
-def show_memory(title: str, model: Any, X: np.ndarray) -> None:
+def show_memory(title: str, model: Any, X: Any, size: int = 0) -> None:
     model.fit(X)  # compile
     tracemalloc.start()
     model.fit(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    print(f"  {title}: {peak / 1e6:.0f} MB, {peak / X.nbytes:.2f} times the input")
+    print(f"  {title}: {peak / 1e6:.0f} MB, {peak / (size or X.nbytes):.2f} times the input")
 
 
 def tiles() -> np.ndarray:

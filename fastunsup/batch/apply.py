@@ -53,6 +53,8 @@ def apply_model(path: Path, inputs: Inputs, output: Path) -> None:
     factorises, saved = isinstance(bare(model), Factorisation), notes.get("missing", "error")
     if (missing := inputs.missing or saved) not in ("error", "skip", saved, "keep" * factorises):
         raise ValueError(f"--missing {missing} needs a model that was fitted with it")
+    if table.sparse and missing != "error":
+        raise ValueError("--missing does not apply to sparse input")
     find_columns(table, inputs, model, notes)
     refuse_to_overwrite([path, *table.paths], [output])
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -77,6 +77,8 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
     if earlier is None:
         table.select(inputs.columns, inputs.ids, job.weight)
     missing = inputs.missing or missing
+    if table.sparse and (missing != "error" or job.scheduler):
+        raise ValueError("--missing and --scheduler do not apply to sparse input")
     names = ["model.npz", f"rows.{job.format}", *["figure.png"] * job.figure, "summary.json"]
     paths = [folder / name for name in names]
     refuse_to_overwrite(table.paths, paths)

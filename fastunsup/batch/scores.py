@@ -10,6 +10,7 @@ from ..estimators.mixture import GaussianMixture
 from ..estimators.pca import PCA
 from ..estimators.preprocessed import Preprocessed
 from ..io.tables import Chunk
+from ..kernels.forms import is_sparse, squared_lengths
 
 
 def bare(model: Any) -> Any:
@@ -36,6 +37,9 @@ def _scores(model: Any, X: np.ndarray) -> dict[str, np.ndarray]:
     coordinates = np.asarray(model.transform(X))
     if isinstance(model, PCA):
         errors = model.reconstruction_error(X)
+    elif is_sparse(X):  # ‖x‖² − 2⟨Hx, w⟩ + wᵀHHᵀw
+        W, H = coordinates.astype(float), model.components_.astype(float)
+        errors = np.maximum(squared_lengths(X) + np.vecdot(W @ (H @ H.T) - 2 * (X @ H.T), W), 0)
     else:
         errors = np.nansum(np.square(X - model.inverse_transform(coordinates)), axis=1)
     return _numbered("component", coordinates, 1) | {"reconstruction_error": errors}

@@ -4,7 +4,6 @@ import copy
 import inspect
 import os
 import warnings
-from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ class Estimator:
     n_features_in_: int
     feature_names_in_: np.ndarray
     _estimator_type: ClassVar[str | None] = None
-    _input_tags: ClassVar[Mapping[str, bool]] = {}
+    _input_tags: ClassVar[dict[str, bool]] = {}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. None is an estimator, so `deep` has nothing to add."""

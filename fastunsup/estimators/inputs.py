@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..kernels.forms import in_kernel_form, is_sparse
 from ..rows import EQUAL_WEIGHTS, ArrayRows, Block, Rows
 from ..rows.base import Part
 from ..rows.store import is_mapped
@@ -15,13 +16,16 @@ from .validation import (
     check_dimensions,
     check_weight_range,
     check_weights,
-    in_kernel_form,
     kernel_type,
     largest_size,
     needs_float64,
 )
 
 Data: TypeAlias = "ArrayLike | Rows"
+
+
+class SparseError(TypeError, ValueError):
+    """Sparse input, where there is no method for it."""
 
 
 def is_dask(X: object) -> bool:
@@ -70,12 +74,22 @@ def as_rows(X: Any, weights: Any = None, *, per_entry: bool = False) -> Rows:
         return X.converted(_weighted, given) if given.size else X
     if is_dask(X):
         return _dask_rows(X, weights, name, n_axes)
+    if is_sparse(X):
+        check_dimensions(X.shape, "X")
+        matrix = in_kernel_form(X, kernel_type(as_matrix(np.zeros((1, 1), X.dtype)).dtype, 0))
+        return ArrayRows(matrix, check_weights(weights, matrix.shape[:n_axes], name))
     array = as_matrix(X)
     given = EQUAL_WEIGHTS if weights is None else check_weights(weights, array.shape[:n_axes], name)
     dtype = kernel_type(array.dtype, array.size)
     if is_mapped(array):  # it may be larger than memory, so any copy is made block by block
         return ArrayRows(array, given).converted(_in_type, dtype)
     return ArrayRows(in_kernel_form(array, dtype), given)
+
+
+def refuse_sparse(rows: Rows, what: str) -> Rows:
+    if rows.sparse:
+        raise SparseError(f"X is sparse, but {what} requires dense data: use X.toarray()")
+    return rows
 
 
 def _largest(block: Block, allowed: dict[str, bool]) -> float:

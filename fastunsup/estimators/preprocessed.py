@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.forms import is_sparse
 from ..rows import Block, Rows
 from ..rows.base import Part
 from .columns import scatter
 from .ecosystem import check_names, column_names
-from .inputs import check_rows, is_dask
+from .inputs import SparseError, check_rows, is_dask
 from .pca import PCA
 from .validation import check_shape
 
@@ -38,6 +39,8 @@ class Steps(NamedTuple):
         for known in self.fill, self.mean:
             if known is not None and X.shape[1] != len(known):
                 raise ValueError(f"X has {X.shape[1]} features, but the model has {len(known)}")
+        if is_sparse(X) and (self.fill is not None or self.mean is not None):
+            raise SparseError("Filling and standardising would make sparse rows dense")
         dtype = np.float32 if X.dtype == np.float32 else float
         if self.fill is not None:
             X = np.where(np.isnan(X), self.fill.astype(dtype), X)
@@ -100,7 +103,7 @@ class Preprocessed:
             from ..rows.cluster import lazily
 
             return lazily(self.prepare, self.prepare(np.ones((1, X.shape[1]), X.dtype))[:0], X)
-        return self.steps.apply(check_shape(X))
+        return self.steps.apply(X if is_sparse(X) else check_shape(X))
 
     def __getattr__(self, name: str) -> Any:
         if name in _ROW_METHODS:

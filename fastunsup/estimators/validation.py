@@ -1,7 +1,6 @@
 """Checks of data and parameters that all estimators share."""
 
 import numbers
-import sys
 from collections.abc import Collection
 from typing import Any, TypeAlias
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import host
+from ..kernels.forms import first_where, in_kernel_form, is_sparse, stored
 from ..kernels.survey import survey
 from ..rows import EQUAL_WEIGHTS, read_only
 
@@ -23,8 +23,7 @@ _LARGEST_INTEGER_COPY = 1 << 22
 
 
 def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(values):
+    if is_sparse(values):
         raise TypeError(f"{name} is sparse, and dense data is required: use {name}.toarray()")
     if np.ma.is_masked(values):
         values = np.ma.asarray(values, dtype=float).filled(np.nan)
@@ -48,10 +47,6 @@ def kernel_type(dtype: np.dtype, size: float) -> np.dtype:
     if dtype.kind in "iu" and size > _LARGEST_INTEGER_COPY:
         return dtype.newbyteorder("=")
     return np.dtype(float)
-
-
-def in_kernel_form(X: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return np.require(X, dtype, ["C", "A", "E"])
 
 
 def check_dimensions(shape: tuple[int, ...], name: str) -> None:
@@ -85,16 +80,16 @@ def largest_size(
     """The largest absolute value, if all are allowed. `start` is the number of X's first row."""
 
     def first(found: np.ndarray) -> str:
-        row, column = np.unravel_index(found.argmax(), found.shape)
+        row, column = first_where(X, found)
         return f"at row {start + row}, column {column} (counting from 0)"
 
     low, high, has_nan = survey(X)
     if has_nan and not allow_nan:
-        raise ValueError(f"{name} contains NaN {first(np.isnan(X))}")
+        raise ValueError(f"{name} contains NaN {first(np.isnan(stored(X)))}")
     if low == -np.inf or high == np.inf:
-        raise ValueError(f"{name} contains infinity {first(np.isinf(X))}")
+        raise ValueError(f"{name} contains infinity {first(np.isinf(stored(X)))}")
     if low < 0 and not allow_negative:
-        raise ValueError(f"Negative values in data: {name} has one {first(X < 0)}")
+        raise ValueError(f"Negative values in data: {name} has one {first(stored(X) < 0)}")
     return max(-low, high)
 
 

@@ -1,7 +1,9 @@
 """Read a numeric array, telling the format by the file's first bytes."""
 
 import codecs
+import contextlib
 import tokenize
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
@@ -49,6 +51,13 @@ def is_matrix(start: bytes) -> bool:
     return start.startswith((_MATLAB, _NPY, _NPZ)) or is_binary_lush(start) or _is_text_lush(start)
 
 
+def is_sparse_npz(path: Path) -> bool:
+    damage = zipfile.BadZipFile, RuntimeError, ValueError
+    with contextlib.suppress(*damage), zipfile.ZipFile(path) as archive:
+        return {"format.npy", "shape.npy", "data.npy"} <= set(archive.namelist())
+    return False
+
+
 def _first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
@@ -83,9 +92,10 @@ def read_matrix(path: PathLike, variable: str | None = None, **options: Any) -> 
 
     `variable` chooses among the arrays of a MATLAB or NPZ file that has several.
     """
-    if not options and is_matrix(_first_bytes(Path(path))):
+    if not options and is_matrix(_first_bytes(Path(path))) and not is_sparse_npz(Path(path)):
         array = map_matrix(Path(path), variable)
         return np.array(array) if isinstance(array, np.memmap) else array
     from .tables import read_table
 
-    return np.array(read_table(path, variable=variable, **options).collect(lambda block: block.X))
+    matrix = read_table(path, variable=variable, **options).collect(lambda block: block.X)
+    return matrix.copy()

@@ -22,7 +22,7 @@ def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _STAMP = _digest(numba.__version__.encode() + b"".join(path.read_bytes() for path in _SOURCES))
 
 

@@ -5,6 +5,8 @@ SQUARES = Σw‖x − c‖², WEIGHT = Σw, COUNT = the rows of positive weight,
 that came or went since the centre last moved.
 """
 
+from functools import singledispatch
+
 import numpy as np
 
 from .jit import inline, kernel, summation
@@ -71,6 +73,7 @@ def _tally(
                         _add_row(X, mover, -weight, centres, np.uintp(old), own)
 
 
+@singledispatch
 def tally(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray, counted: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
@@ -160,6 +163,7 @@ def _errors(
             out[row] = squared_distance(X, row, centres, labels[row])
 
 
+@singledispatch
 def squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """‖x − c‖² from each row to the centre it is labelled with."""
     out = np.empty(len(X))

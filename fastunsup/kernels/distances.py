@@ -1,5 +1,7 @@
 """Euclidean distances from rows to many points: all of them, or summed for silhouettes."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from .codebook import Codebook
@@ -67,6 +69,7 @@ def _height(n_rows: int, book: Codebook) -> int:
     return rows_per_task(n_rows, row_work, lanes_of(book.norms.dtype))
 
 
+@singledispatch
 def distances(X: np.ndarray, book: Codebook) -> np.ndarray:
     """(rows, points), in the type of the book's tile."""
     out = np.empty((len(X), len(book.centres)), book.norms.dtype)

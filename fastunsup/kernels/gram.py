@@ -4,6 +4,8 @@ A band of the inner dimension is packed into panels, and then each task multipli
 panels into its own part of the result.
 """
 
+from functools import singledispatch
+
 import numpy as np
 
 from .jit import helper, round_up
@@ -70,6 +72,7 @@ def _multiply_band(
             _add_block(block, a * width, b * width, mirror, out)
 
 
+@singledispatch
 def gram(X: np.ndarray, origin: np.ndarray, scales: np.ndarray, between_rows: bool) -> np.ndarray:
     """ZZᵀ for Z = X − origin with its columns scaled, or else ZᵀZ with its rows scaled."""
     size, inner = X.shape if between_rows else X.shape[::-1]

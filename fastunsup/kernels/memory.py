@@ -15,7 +15,7 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from .jit import allocator, inline
-from .target import TARGET
+from .target import SHORT_REGISTERS
 from .vector import INT32, VectorType
 
 CACHE_LINE = 64
@@ -65,11 +65,7 @@ def _first_lane(context: Any, builder: Any, signature: Any, args: Any, vector: V
     return address(context, builder, signature.args[0], args[0], index, vector.lanes)
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector at `index`. Trailing zeros may be left out: `load(panel, i)` is row i."""
-    vector = VectorType(array.dtype)
-
+def _reader(array: Any, index: Any, vector: VectorType) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = _first_lane(context, builder, signature, args, vector)
         element, width = context.get_data_type(array.dtype), vector.register_lanes
@@ -81,11 +77,22 @@ def load(_: Any, array: Any, index: Any) -> Any:
     return vector(array, index), emit
 
 
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector at `index`. Trailing zeros may be left out: `load(panel, i)` is row i."""
+    return _reader(array, index, VectorType(array.dtype))
+
+
+@intrinsic
+def load_short(_: Any, array: Any, index: Any) -> Any:
+    return _reader(array, index, VectorType(array.dtype, n_registers=SHORT_REGISTERS))
+
+
 def _writer(array: Any, index: Any, vector: VectorType, add: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = _first_lane(context, builder, signature, args, vector)
         width = vector.register_lanes
-        for i in range(TARGET.registers_per_vector):
+        for i in range(vector.n_registers):
             register = builder.extract_value(args[2], i)
             register = convert(context, builder, register, vector.dtype, array.dtype)
             if add:

@@ -4,6 +4,7 @@ Rows wait in a queue per group and are multiplied out a batch at a time, so a gr
 for the rows that it has a share in.
 """
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -189,6 +190,7 @@ def _labelled(
             flush(X, origins, waiting, group, sums, task)
 
 
+@singledispatch
 def moments(
     X: np.ndarray,
     weights: np.ndarray,

@@ -6,6 +6,7 @@ compared by float64 differences. The label is always the one that float64 differ
 the lowest on a tie.
 """
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -196,6 +197,7 @@ def search_work(n_centres: int, n_features: int) -> int:
     return (n_centres + 16) * (n_features + 6)
 
 
+@singledispatch
 def assign(X: np.ndarray, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
     """The index of each row's nearest centre, from a book with a float32 tile."""
     labels = np.empty(len(X), np.int32) if out is None else out

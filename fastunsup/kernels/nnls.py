@@ -5,6 +5,8 @@ entries are missing or far off. An active-set method on each row's own Gram matr
 All of it is float64.
 """
 
+from functools import singledispatch
+
 import numpy as np
 
 from .hals import Penalty
@@ -144,6 +146,11 @@ def _solve(
             nnls(system, W[i : i + 1], free, lower)
 
 
+@singledispatch
+def targets(X: np.ndarray, H: np.ndarray) -> np.ndarray:
+    return X @ H.T
+
+
 def solve_rows(
     X: np.ndarray, weights: np.ndarray, H: np.ndarray, penalty: Penalty, guess: np.ndarray
 ) -> np.ndarray:
@@ -152,7 +159,7 @@ def solve_rows(
     wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
     wide[:rank, :n_features] = H
     strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
-    W, given = np.array(guess, float, order="C"), X if weights.size else X @ H.T
+    W, given = np.array(guess, float, order="C"), X if weights.size else targets(X, H)
     height = rows_per_task(len(X), rank**3 + 2 * rank**2 * weights.shape[1] + 1024, 1)
     given, weights = (np.require(part, float, ["C", "W"]) for part in (given, weights))
     penalty = penalty._replace(costs=penalty.costs.astype(float))

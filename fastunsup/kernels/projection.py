@@ -1,5 +1,7 @@
 """Products with centred rows that never make a centred copy: onto axes, and back."""
 
+from functools import singledispatch
+
 import numpy as np
 
 from .jit import inline, round_up
@@ -70,6 +72,7 @@ def _height(X: np.ndarray, axes: np.ndarray) -> int:
     return rows_per_task(len(X), (len(axes) + 16) * (X.shape[1] + 16), lanes_of(axes.dtype))
 
 
+@singledispatch
 def project(X: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
     """(X − origin) @ axes.T, in the type of `origin`."""
     padded, out = _padded(axes, origin.dtype), np.empty((len(X), len(axes)), origin.dtype)
@@ -108,6 +111,7 @@ def _residuals(
             store(out, first, total)
 
 
+@singledispatch
 def residuals(
     X: np.ndarray,
     origin: np.ndarray,
@@ -141,6 +145,7 @@ def _combine(
                 add_product(factors[:, first:], panel, depth, out, column)
 
 
+@singledispatch
 def combine_rows(X: np.ndarray, origin: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """factors @ (X − origin) in float64, from a tile in the type of `origin`."""
     n_features, width = X.shape[1], lanes_of(origin.dtype)

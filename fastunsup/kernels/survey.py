@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .forms import stored
 from .memory import load, scratch, store
 from .target import lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -35,10 +36,14 @@ def _survey(queue: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
 
 def survey(X: np.ndarray) -> tuple[float, float, bool]:
     """The lowest and highest of a contiguous array's numbers, and whether it holds NaN."""
+    if not (X := stored(X)).size:
+        return 0, 0, False
     if X.dtype.kind != "f":
         return float(X.min()), float(X.max()), False
     height = rows_per_task(X.size, 8, lanes_of(X.dtype))
     found = np.empty((-(-X.size // height), 3))
-    _survey(X.size, height, X.reshape(-1), found)
+    values = X.reshape(-1)
+    values.flags.writeable = False  # one form, one compilation
+    _survey(X.size, height, values, found)
     negated_low, high, missing = found.max(axis=0).tolist()
     return -negated_low, high, bool(missing)

@@ -5,6 +5,7 @@ For a step on W the rows lie along the lanes, and for a step on H the columns. A
 WH nor the weights are ever stored.
 """
 
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -119,10 +120,18 @@ def _sweep(
                 store(out, (band, j, first), load(sums, j))
 
 
-def _launch(
-    data: Data, own: Side, other: Side, by_rows: bool, rule: Rule | None, n: int, seen: np.ndarray
+@singledispatch
+def launch(
+    X: np.ndarray,
+    trust: np.ndarray,
+    own: Side,
+    other: Side,
+    by_rows: bool,
+    rule: Rule | None,
+    n: int,
+    seen: np.ndarray,
 ) -> Sweep:
-    n_items, n_others = data.X.shape if by_rows else data.X.shape[::-1]
+    data, (n_items, n_others) = Data(X, trust), X.shape if by_rows else X.shape[::-1]
     (rank, stride), dtype = own.factor.shape, own.factor.dtype
     width, n_bands = lanes_of(dtype), -(-n_others // _BAND)
     n_cells = n_bands * -(-n_items // width)
@@ -140,16 +149,16 @@ def _launch(
 
 def sweep_rows(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
     """H times the transposed operands. A row's result does not depend on the other rows."""
-    return _launch(data, W, H, True, rule, n_products, np.empty((0, 0), W.factor.dtype))
+    return launch(*data, W, H, True, rule, n_products, np.empty((0, 0), W.factor.dtype))
 
 
 def sweep_columns(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
     """Wᵀ times the operands."""
-    return _launch(data, H, W, False, rule, n_products, np.empty((0, 0), W.factor.dtype))
+    return launch(*data, H, W, False, rule, n_products, np.empty((0, 0), W.factor.dtype))
 
 
 def entry_weights(data: Data, W: Side, H: Side, rule: Rule) -> np.ndarray:
     """The rule's second operand, which for a loss of residuals is the weight of each entry."""
     weights = np.empty((len(data.X), H.factor.shape[1]), W.factor.dtype)
-    _launch(data, H, W, False, rule, 0, weights)
+    launch(*data, H, W, False, rule, 0, weights)
     return weights[:, : data.X.shape[1]]

@@ -22,6 +22,7 @@ AVX2 = Target("AVX2", 32, 3)  # 16 of 16
 NEON = Target("NEON", 16, 4)  # 21 of 32
 GENERIC = Target("generic", 16, 2)  # 11 of 16, leaving room for unfused products
 TILE_VECTORS = 4
+SHORT_REGISTERS = 2  # in a vector that runs along the few components of a sparse product
 
 
 def choose_target(machine: str, features: str) -> Target:
@@ -44,3 +45,7 @@ VECTOR_BYTES = TARGET.register_bytes * TARGET.registers_per_vector
 def lanes_of(dtype: DTypeLike) -> int:
     """How many numbers of this type one vector holds."""
     return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+def short_lanes_of(dtype: DTypeLike) -> int:
+    return SHORT_REGISTERS * TARGET.register_bytes // np.dtype(dtype).itemsize

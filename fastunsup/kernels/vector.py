@@ -4,6 +4,7 @@ A vector spans a few machine registers (see `target`), so that a plain expressio
 keeps several execution units busy. A scalar operand is broadcast to every lane.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -26,11 +27,17 @@ class VectorType(types.Type):
     Integer lanes can only be moved, compared, cast and used in the tile.
     """
 
-    def __init__(self, dtype: Any, is_mask: bool = False) -> None:
-        self.dtype, self.is_mask = dtype, is_mask
+    def __init__(
+        self, dtype: Any, is_mask: bool = False, n_registers: int = TARGET.registers_per_vector
+    ) -> None:
+        self.dtype, self.is_mask, self.n_registers = dtype, is_mask, n_registers
         self.register_lanes = 8 * TARGET.register_bytes // dtype.bitwidth
-        self.lanes = self.register_lanes * TARGET.registers_per_vector
-        super().__init__(f"{'Mask' if is_mask else 'Vector'}({dtype})")
+        self.lanes = self.register_lanes * n_registers
+        super().__init__(f"{'Mask' if is_mask else 'Vector'}({dtype}, {n_registers})")
+
+
+def _vector_for(like: Any) -> VectorType:
+    return VectorType(like.dtype, False, getattr(like, "n_registers", TARGET.registers_per_vector))
 
 
 @register_model(VectorType)
@@ -38,7 +45,7 @@ class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
         lane = ir.IntType(1) if vector.is_mask else manager.lookup(vector.dtype).get_value_type()
         register = ir.VectorType(lane, vector.register_lanes)
-        super().__init__(manager, vector, ir.ArrayType(register, TARGET.registers_per_vector))
+        super().__init__(manager, vector, ir.ArrayType(register, vector.n_registers))
 
 
 def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -63,16 +70,19 @@ def _registers(context: Any, builder: Any, value: Any, kind: Any, vector: Vector
     if isinstance(kind, VectorType):
         return cgutils.unpack_tuple(builder, value)
     scalar = context.cast(builder, value, kind, vector.dtype)
-    return [broadcast(builder, scalar, vector.register_lanes)] * TARGET.registers_per_vector
+    return [broadcast(builder, scalar, vector.register_lanes)] * vector.n_registers
 
 
 def lanewise(function: Any, arity: int, emit: Callable[..., Any], is_mask: bool = False) -> Any:
     """Define `function` on vectors by `emit(builder, *registers)`, and return it."""
 
     def result_type(*operands: Any) -> VectorType | None:
-        dtypes = {kind.dtype for kind in operands if isinstance(kind, VectorType)}
-        if len(dtypes) == 1 and all(isinstance(k, VectorType | types.Number) for k in operands):
-            return VectorType(dtypes.pop(), is_mask)
+        shapes = {
+            (kind.dtype, kind.n_registers) for kind in operands if isinstance(kind, VectorType)
+        }
+        if len(shapes) == 1 and all(isinstance(k, VectorType | types.Number) for k in operands):
+            dtype, n_registers = shapes.pop()
+            return VectorType(dtype, is_mask, n_registers)
         return None
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -149,7 +159,7 @@ def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
 @intrinsic
 def full(_: Any, like: Any, value: Any) -> Any:
     """A vector of `value`, in the float type of the array or vector `like`."""
-    vector = VectorType(like.dtype)
+    vector = _vector_for(like)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return cgutils.pack_array(builder, _registers(context, builder, args[1], value, vector))
@@ -173,8 +183,20 @@ def cast(_: Any, integers: Any, like: Any) -> Any:
 @intrinsic
 def lanes(_: Any, like: Any) -> Any:
     """The number of lanes for the float type of the array or vector `like`: a constant."""
-    count = VectorType(like.dtype).lanes
+    count = _vector_for(like).lanes
     return types.intp(like), lambda context, *_: context.get_constant(types.intp, count)
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        total = functools.reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0]))
+        while half := total.type.count // 2:
+            parts = (shuffle(builder, total, total, range(i, i + half)) for i in (0, half))
+            total = builder.fadd(*parts)
+        return builder.extract_element(total, INT32(0))
+
+    return vector.dtype(vector), emit
 
 
 @intrinsic

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from ..kernels.forms import dense, is_sparse, stack
+
 Result = TypeVar("Result")
 
 Part = tuple[np.ndarray, np.ndarray]  # rows and their weights
@@ -20,6 +22,7 @@ class Facts(NamedTuple):
     n_features: int
     dtype: np.dtype
     weight: float | None
+    n_stored: int | None  # if it is sparse
 
 
 @dataclass
@@ -43,7 +46,9 @@ class Block:
 
     def facts(self) -> Facts:
         weight = float(self.weights.sum()) if self.weights.size else None
-        return Facts(len(self.X), self.X.shape[1], self.X.dtype, weight)
+        return Facts(
+            len(self.X), self.X.shape[1], self.X.dtype, weight, getattr(self.X, "nnz", None)
+        )
 
     def uniforms(self, seed: int, count: int = 1) -> np.ndarray:
         """`count` random numbers for each row: the same ones, however the rows are cut up."""
@@ -61,6 +66,8 @@ class Block:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     """Numba compiles again for a read-only array, so all rows are made so."""
+    if is_sparse(array):
+        return array
     view = array.view()
     view.flags.writeable = False
     return view
@@ -82,14 +89,19 @@ class Rows(ABC):
     stored_type: np.dtype  # of the blocks
     float_type: np.dtype  # of the results
     weighted: bool
+    sparse = False
+    row_size: int  # the values that a row holds, on average
 
     def _describe(self, blocks: list[Facts]) -> None:
         if not blocks:
             raise ValueError("X is empty: it has no rows")
-        _, self.n_features, self.stored_type, weight = blocks[0]
+        _, self.n_features, self.stored_type, weight, n_stored = blocks[0]
         self.n_rows, self.weighted = sum(block.n_rows for block in blocks), weight is not None
         self.total_weight = sum(b.weight or 0 for b in blocks) if self.weighted else self.n_rows
         self.float_type = self.stored_type if self.stored_type.kind == "f" else np.dtype(float)
+        self.sparse, self.row_size = n_stored is not None, self.n_features
+        if self.sparse:
+            self.row_size = sum(block.n_stored or 0 for block in blocks) // self.n_rows + 1
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
@@ -101,8 +113,7 @@ class Rows(ABC):
 
     def collect(self, function: Callable[..., np.ndarray], *args: Any) -> np.ndarray:
         """The blocks' per-row results as one array."""
-        parts = list(self.map(function, *args))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return stack(list(self.map(function, *args)))
 
     def per_row(self, like: np.ndarray, function: Callable[..., np.ndarray], *args: Any) -> Any:
         """As `collect`, for a result as long as the rows, which is kept where they are.
@@ -134,4 +145,4 @@ class Rows(ABC):
 
 def _rows_at(block: Block, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     places = np.flatnonzero((indices >= block.start) & (indices < block.start + len(block.X)))
-    return places, block.X[indices[places] - block.start]
+    return places, dense(block.X[indices[places] - block.start])

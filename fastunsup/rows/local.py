@@ -59,7 +59,7 @@ class ArrayRows(LocalRows):
     """The rows of an array, without a copy."""
 
     def __init__(self, X: np.ndarray, weights: np.ndarray = EQUAL_WEIGHTS) -> None:
-        height = max(_BLOCK_ENTRIES // X.shape[1], _LEAST_BLOCK_ROWS)
+        height = max(_BLOCK_ENTRIES // (X.size // len(X) or 1), _LEAST_BLOCK_ROWS)
         if len(X) <= height:
             super().__init__([(X, weights)], None)
             return

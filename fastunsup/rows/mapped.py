@@ -37,7 +37,11 @@ class MappedRows(Rows):
         example = transform(read_only(np.zeros((1, rows.n_features), rows.stored_type)))
         self.n_rows, self.total_weight = rows.n_rows, rows.total_weight
         self.n_features, self.stored_type = example.shape[1], example.dtype
-        self.float_type, self.weighted = example.dtype, rows.weighted
+        self.float_type, self.weighted, self.row_size = (
+            example.dtype,
+            rows.weighted,
+            self.n_features,
+        )
         self._rows, self._transform = rows, transform
 
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:

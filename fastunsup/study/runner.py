@@ -38,7 +38,7 @@ class Job(NamedTuple):
 def _code_digest() -> str:
     """Of all that a stored fit depends on besides its input."""
     package = Path(__file__).parent.parent
-    patterns = "kernels/*.py", "rows/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
+    patterns = "kernels/**/*.py", "rows/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
     return digest(*(f.read_bytes() for pattern in patterns for f in sorted(package.glob(pattern))))
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ...kernels.clusters import COUNT, SQUARES, WEIGHT, squared_errors
 from ...kernels.codebook import Codebook, encode
 from ...kernels.distances import distances
+from ...kernels.forms import stack
 from ...kernels.nearest import NOT_FINITE, assign
 from ...rows import ArrayRows, Block, Rows
 from ..base import Transformer, warn_of_convergence
@@ -98,6 +99,7 @@ class KMeans(Transformer):
     """
 
     _estimator_type = "clusterer"
+    _input_tags: ClassVar = {"sparse": True}
 
     def __init__(
         self,
@@ -196,8 +198,10 @@ class KMeans(Transformer):
         rng = check_seed(self.random_state)
         for _ in range(n_init):
             search = Search(rows, n_clusters, effort, rng) if effort else None
-            seeds = self._seeds(search.rows if search and named else rows, rng)
-            yield search.improve(seeds) if search else seeds
+            if search and isinstance(self.init, str):
+                yield search.from_scratch(_SEEDINGS[self.init])
+            else:
+                yield search.improve(self._seeds(rows, rng)) if search else self._seeds(rows, rng)
 
     def _seeds(self, rows: Rows, rng: np.random.Generator) -> np.ndarray:
         centres = self.init
@@ -223,7 +227,7 @@ class KMeans(Transformer):
         if self.n_clusters != len(centres):
             raise ValueError(f"n_clusters cannot change from {len(centres)} between batches")
         weights = batch.collect(Block.all_weights)
-        points = np.vstack([centres, batch.collect(lambda block: block.X)])
+        points = stack([centres, batch.collect(lambda block: block.X)])
 
         def starts(rows: Rows) -> list[np.ndarray]:
             start, effort = centres.astype(float), _BATCH_EFFORT * self._effort()

@@ -17,6 +17,7 @@ from ...kernels.clusters import (
     tally,
 )
 from ...kernels.codebook import Codebook, encode
+from ...kernels.forms import dense
 from ...kernels.nearest import assign
 from ...kernels.skipping import Movement, bounds_pay, describe_movement, reassign, unbounded
 from ...rows import Block, Rows
@@ -58,7 +59,7 @@ def _worst_served(block: Block, centres: np.ndarray, count: int, negligible: flo
     if len(np.unique(errors[worst])) < len(worst):  # copies of one row could fill one cluster only
         worst = np.union1d(worst, np.unique(errors, return_index=True)[1][-count:])
     worst = worst[errors[worst] > negligible]
-    return np.column_stack([errors[worst], block.X[worst]])
+    return np.column_stack([errors[worst], dense(block.X[worst])])
 
 
 class Lloyd:
@@ -71,7 +72,7 @@ class Lloyd:
         self.sums = np.zeros((len(centres), rows.n_features + N_TOTALS))
         self._peaks = np.zeros((len(centres), 2))
         self._drifts, self._shift = np.zeros(len(centres)), np.inf
-        self._with_bounds = bounds_pay(*centres.shape)
+        self._with_bounds = not rows.sparse and bounds_pay(*centres.shape)
         self._inertia = np.nan
         rows.visit(_start, self._with_bounds)
 

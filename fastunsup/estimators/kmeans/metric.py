@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from ...kernels.forms import divided, squared_lengths
 from ...rows import Block, Rows
 from ...rows.base import Part
 
 
 def unit_length(points: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Rows of zeros stay as they are."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", points, points, dtype=float))[:, None]
-    unit = np.zeros(points.shape, dtype)
-    return np.divide(points, lengths, out=unit, where=lengths > 0)
+    lengths = np.sqrt(squared_lengths(points))[:, None]
+    return divided(points, np.where(lengths > 0, lengths, 1), dtype)
 
 
 def unit_centres(centres: np.ndarray) -> np.ndarray:
@@ -21,11 +21,11 @@ def unit_centres(centres: np.ndarray) -> np.ndarray:
 
 
 def _unit_rows(block: Block, dtype: np.dtype) -> Part:
-    return unit_length(block.X, dtype), block.all_weights() * block.X.any(axis=1)
+    return unit_length(block.X, dtype), block.all_weights() * (squared_lengths(block.X) > 0)
 
 
 def _blank_weight(block: Block) -> float:
-    return block.total(np.logical_not(block.X.any(axis=1)))
+    return block.total(squared_lengths(block.X) == 0)
 
 
 def directions(rows: Rows) -> tuple[Rows, float]:

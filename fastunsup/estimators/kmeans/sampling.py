@@ -4,6 +4,7 @@ import numpy as np
 
 from ...kernels.clusters import squared_errors
 from ...kernels.codebook import Codebook, encode
+from ...kernels.forms import stack
 from ...kernels.nearest import assign
 from ...rows import Block, Rows, read_only
 
@@ -84,5 +85,5 @@ def coreset(
         error = rows.summarise(_weigh_errors, book)
         rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
         parts = list(rows.map(_draw_rows, *rates, int(rng.integers(1 << 62))))
-    X, weights = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    X, weights = map(stack, zip(*parts, strict=True))
     return read_only(X), weights

@@ -1,19 +1,44 @@
 """Starting centres for k-means: seeds, and the search that improves on them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ...kernels.breathing import breathe
 from ...kernels.clusters import UNCOUNTED, move_to_means, tally
 from ...kernels.codebook import encode
+from ...kernels.forms import dense, is_sparse
+from ...kernels.jit import round_up
 from ...kernels.nearest import assign
+from ...kernels.projection import combine_rows, project
 from ...kernels.sample import TYPICAL_SIZE, Sample, pack_sample
 from ...kernels.seeding import choose_seeds
-from ...rows import ArrayRows, Rows
+from ...rows import ArrayRows, Rows, read_only
+from ..blas import one_blas_thread
 from .sampling import coreset
 
+_MOST_AXES, _POWER_STEPS = 128, 4
 
-def _pack(X: np.ndarray, weights: np.ndarray) -> Sample:
+
+def _embedded(X: np.ndarray, n_centres: int) -> np.ndarray:
+    """Sparse rows along about their main axes, near which the best centres lie."""
+    width, origin = min(round_up(n_centres + 8, 16), _MOST_AXES), np.zeros(X.shape[1])
+    if X.shape[1] <= _MOST_AXES:
+        return read_only(dense(X))
+    scores = np.random.default_rng(0).normal(size=(len(X), width))
+    with one_blas_thread():
+        for _ in range(_POWER_STEPS):
+            axes = combine_rows(X, origin, scores.T)
+            values, turn = np.linalg.eigh(axes @ axes.T)
+            kept = values >= 1e-14 * values[-1]
+            scores = project(X, origin, axes) @ (turn[:, kept] / np.sqrt(values[kept] + 1e-300))
+            scores /= abs(scores).max() or 1
+    return read_only(scores)
+
+
+def _pack(X: np.ndarray, weights: np.ndarray, n_centres: int) -> Sample:
     """Centre and scale by medians, which no outlier can drag."""
+    X = _embedded(X, n_centres) if is_sparse(X) else X
     some = X[:: len(X) // 64 + 1].astype(np.promote_types(X.dtype, np.float32))
     origin = np.sort(some, axis=0)[len(some) // 2]
     sizes = np.sort(abs(some - origin).max(axis=1))
@@ -23,13 +48,13 @@ def _pack(X: np.ndarray, weights: np.ndarray) -> Sample:
 
 
 def kmeans_plus_plus(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
-    size = max(32 * n_centres, min(1 << 13, (1 << 17) // rows.n_features), 1024)
+    size = max(32 * n_centres, min(1 << 13, (1 << 17) // rows.row_size), 1024)
     X, weights = coreset(rows, size, n_centres, rng)
-    sample = _pack(X, weights)
+    sample = _pack(X, weights, n_centres)
     running = sample.weights.cumsum(dtype=float)
     first = running.searchsorted(rng.random() * running[-1])
     uniforms = rng.random((n_centres, 2 + int(np.log(n_centres))))
-    return X[choose_seeds(sample, first, uniforms)].astype(float)
+    return dense(X[choose_seeds(sample, first, uniforms)]).astype(float)
 
 
 class Search:
@@ -38,23 +63,37 @@ class Search:
     def __init__(self, rows: Rows, n_centres: int, effort: float, rng: np.random.Generator) -> None:
         # The more centres, the less their local optima differ, and the more rows each needs.
         size = max(
-            128 * n_centres, min(1 << 15, (1 << 21) // rows.n_features, 32 * n_centres**2), 2048
+            128 * n_centres, min(1 << 15, (1 << 21) // rows.row_size, 32 * n_centres**2), 2048
         )
         self._X, self._weights = coreset(rows, size, n_centres, rng)
-        self._sample = _pack(self._X, self._weights)
+        self._sample = _pack(self._X, self._weights, n_centres)
         # Part of what a sample saves goes into more breaths.
         effort *= min(rows.n_rows / len(self._X), 2)
         self._n_centres, self._effort, self._rng = n_centres, effort, rng
         self.rows = ArrayRows(self._X, self._weights)
 
+    def from_scratch(self, seeding: Callable[..., np.ndarray]) -> np.ndarray:
+        if not self.rows.sparse:
+            return self.improve(seeding(self.rows, self._n_centres, self._rng))
+        # A single sparse row is a poor centre, so seeds are drawn and used along the main axes.
+        points = read_only(self._sample.rows / np.float32(TYPICAL_SIZE))
+        seeds = seeding(ArrayRows(points, self._weights), self._n_centres, self._rng)
+        return self._from_labels(
+            assign(points, encode(seeds, points.dtype)), self.rows.take(np.zeros(1, int))
+        )
+
     def improve(self, centres: np.ndarray) -> np.ndarray:
         """Better centres. If too few are given, the search adds the rest."""
-        labels = assign(self._X, encode(centres, self._X.dtype))
+        return self._from_labels(assign(self._X, encode(centres, self._X.dtype)), centres)
+
+    def _from_labels(self, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
         labels = breathe(self._sample, labels, self._n_centres, self._effort, self._rng)
         means = np.resize(centres, (self._n_centres, centres.shape[1]))
         members = np.full(self._n_centres, -1)
         members[labels] = np.arange(len(labels))
-        means[members >= 0] = self._X[members[members >= 0]]  # origins for the clusters' sums
+        means[members >= 0] = dense(
+            self._X[members[members >= 0]]
+        )  # origins for the clusters' sums
         sums = tally(self._X, self._weights, means, np.full_like(labels, UNCOUNTED), labels)
         move_to_means(means, sums, np.empty(0), False)
         return means

@@ -11,7 +11,7 @@ from ...kernels.gaussian import Gaussians, encode_gaussians, posterior
 from ...rows import Block, Rows
 from ..base import Estimator, warn_of_convergence
 from ..blas import one_blas_thread
-from ..inputs import Data, check_rows
+from ..inputs import Data, check_rows, refuse_sparse
 from ..loop import Callback, iterate, watching
 from ..methods import continuing, fitting, per_row, reading
 from ..validation import (
@@ -133,6 +133,7 @@ class GaussianMixture(Estimator):
         return self
 
     def _fit_rows(self, rows: Rows) -> Self:
+        refuse_sparse(rows, "GaussianMixture")
         check_choice("warm_start", self.warm_start, [False, True])
         k = check_group_count("n_components", self.n_components, rows.n_rows)
         size = 8 * 8 * math.prod(self._form.shape(k, rows.n_features))  # eight such arrays
@@ -165,6 +166,9 @@ class GaussianMixture(Estimator):
             run = self._new_run(rows, self._units._replace(work_type=work_type), self._statistics)
             self._keep_best(run, rows, [self._fitted_parameters(rows)], self.means_.dtype)
         return self
+
+    def _check_columns(self, rows: Rows) -> Rows:
+        return super()._check_columns(refuse_sparse(rows, "GaussianMixture"))
 
     def _new_run(self, rows: Rows, units: Units, earlier: Statistics | None = None) -> EM:
         if self.reg_covar is not None:

@@ -1,11 +1,13 @@
 """What `NMF` and `RobustNMF` share: the course of a fit, and `transform`."""
 
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...kernels.forms import is_sparse, squared_lengths
 from ...kernels.hals import padded
 from ...kernels.rules import LOSS
 from ...kernels.survey import survey
@@ -14,7 +16,7 @@ from ...rows import Block, Rows
 from ...rows.base import Part
 from ..base import Transformer, combine, warn_of_convergence
 from ..blas import one_blas_thread
-from ..inputs import Data, as_rows, check_values
+from ..inputs import Data, as_rows, check_values, refuse_sparse
 from ..loop import iterate, watching
 from ..methods import fitting, framed, per_row
 from ..validation import (
@@ -44,6 +46,11 @@ class Census(NamedTuple):
 
 
 def _census(block: Block) -> Census:
+    if is_sparse(block.X):
+        size = math.prod(block.X.shape)
+        return Census(
+            squared_lengths(block.X).sum(), size, size - int(np.count_nonzero(block.X.data))
+        )
     squares, n_observed, n_zeros = 0.0, 0, 0
     height = max(65536 // block.X.shape[1], 1)
     for first in range(0, len(block.X), height):
@@ -121,12 +128,18 @@ class Factorisation(Transformer):
         """Store what the tuner found."""
 
     def _rows(self, X: Data, weights: ArrayLike | None) -> Rows:
+        if weights is not None and is_sparse(X):
+            refuse_sparse(as_rows(X), "NMF with weights")
         rows = as_rows(X, weights, per_entry=True)
+        if not self._input_tags.get("sparse") or rows.weighted:
+            refuse_sparse(rows, type(self).__name__ + " with weights" * rows.weighted)
         if isinstance(X, Rows) and X.weighted:
             rows = rows.converted(_spread_weights)
-        return check_values(rows, allow_nan=True, allow_negative=False)
+        return check_values(rows, allow_nan=not rows.sparse, allow_negative=False)
 
     def _for_rows(self, objective: Objective, rows: Rows) -> Objective:
+        if objective.beta not in (1, 2):
+            refuse_sparse(rows, f"beta_loss={objective.beta:g}")
         high, incomplete = rows.collect(_reach).max(axis=0)
         narrow = high < _FLOAT32_REACH * objective.unit and 1 <= objective.beta <= 3
         dtype = objective.dtype if narrow else np.dtype(float)

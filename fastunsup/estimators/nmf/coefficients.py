@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.forms import divided, is_sparse
 from ...kernels.hals import Descent, Factor, Penalty, improve, padded
 from ...kernels.nnls import solve_rows
 from ...kernels.rules import LOSS, mixture
@@ -168,14 +169,16 @@ def _solve(
     (targets,) = sweep_rows(prepared.data, side, problem.H, None, 1).products
     descent = Descent(problem.gram, 100, 1e-10, 0.0)
     guess = improve(as_factor(start.W.T, objective.dtype), n_rows, targets, penalty, descent).plain
-    scaled = np.divide(X, objective.unit, dtype=float)
+    scaled = divided(X, objective.unit, float)
     W = solve_rows(scaled, np.empty((0, 0)), H, penalty, guess[: objective.rank, :n_rows].T)
     return start._replace(W=W)
 
 
 def solutions(block: Block, problem: Problem, H: np.ndarray, tol: float) -> Iterator[Solution]:
     """For one piece of the block after another. H is the components in float64."""
+    # A piece of sparse rows must be worth the copy of H that each of its sweeps makes.
     height = max(_PIECE_ENTRIES // block.X.shape[1] // 128, 1) * 128
+    height = max(height, block.X.shape[1]) if is_sparse(block.X) else height
     for first in range(0, len(block.X), height):
         part = slice(first, first + height)
         yield _solve(block.X[part], block.weights[part], problem, H, tol)

@@ -1,6 +1,7 @@
 """The estimator for NMF under a beta divergence."""
 
 import numbers
+from typing import ClassVar
 
 import numpy as np
 
@@ -55,6 +56,8 @@ class NMF(Factorisation):
     n_components_, n_iter_ : int
     converged_ : bool
     """
+
+    _input_tags: ClassVar = Factorisation._input_tags | {"sparse": True}
 
     def __init__(
         self,

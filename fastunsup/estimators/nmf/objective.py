@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.forms import divided
 from ...kernels.hals import Descent, Factor, Penalty, improve, padded
 from ...kernels.losses import Loss
 from ...kernels.multiplicative import Scaling, rescale
@@ -132,7 +133,7 @@ def prepare(X: np.ndarray, weights: np.ndarray, objective: Objective) -> Prepare
     slowed only by how far the trust is below 1.
     """
     dtype = objective.dtype
-    scaled = np.multiply(X, 1 / objective.unit, out=np.empty(X.shape, dtype), dtype=float)
+    scaled = divided(X, objective.unit, dtype)
     if not weights.size:
         return Prepared(Data(scaled, np.empty((0, 0), dtype)), np.ones(len(X)))
     trust = weights / (objective.weight_unit * objective.emphases)

@@ -51,6 +51,8 @@ def column_levels(
     rows: Rows, ignored: np.ndarray, ceiling: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Each column's mean over some rows, without the ignored values unless it has few others."""
+    if rows.sparse:  # a sample would miss most columns
+        return rows.summarise(lambda block: block.X.sum(axis=0).astype(float)) / rows.n_rows
     indices = _choose(max(32, _ENTRIES // rows.n_features), rows.n_rows, rng)
     values = rows.collect(_entries, indices, np.arange(rows.n_features))
     seen = ~np.isnan(values)

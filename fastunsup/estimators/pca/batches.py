@@ -6,14 +6,19 @@ import numpy as np
 
 from ...rows import ArrayRows, Block, Rows
 from ..columns import scatter
-from .spectrum import FLOAT64, refined_root
+from ..validation import check_memory
+from .spectrum import FLOAT64, in_dense_pieces, refined_root
 
 
 class Tally(NamedTuple):
-    n_rows: int
+    n_rows: int  # of positive weight
     weight: float
     squared_weight: float
     n_fractional: int  # weights that are not whole numbers
+
+    @property
+    def n_samples(self) -> int:
+        return self.n_rows if self.n_fractional else int(self.weight)
 
     @property
     def divisor(self) -> float:
@@ -25,7 +30,12 @@ def tally(block: Block) -> Tally:
     if not block.weights.size:
         return Tally(len(block.X), len(block.X), len(block.X), 0)
     weights = block.weights
-    return Tally(len(weights), weights.sum(), (weights**2).sum(), int((weights % 1 > 0).sum()))
+    return Tally(
+        int(np.count_nonzero(weights)),
+        weights.sum(),
+        (weights**2).sum(),
+        int((weights % 1 > 0).sum()),
+    )
 
 
 class Summary(NamedTuple):
@@ -35,7 +45,8 @@ class Summary(NamedTuple):
 
 
 def extend(summary: Summary | None, rows: Rows) -> Summary:
-    tall = rows.n_rows > 4 * rows.n_features
+    check_memory(32 * min(rows.n_rows, rows.n_features) * rows.n_features, "PCA in batches")
+    rows, tall = in_dense_pieces(rows), rows.n_rows > 4 * rows.n_features
     columns = scatter(rows, FLOAT64, diagonal=not tall)
     weight, mean = rows.total_weight, columns.mean
     if tall:

@@ -1,6 +1,6 @@
 """The principal component analysis estimator."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -64,6 +64,8 @@ class PCA(Transformer):
     n_components_, n_samples_ : int
     """
 
+    _input_tags: ClassVar = {"sparse": True}
+
     def __init__(
         self,
         n_components: float | str | None = None,
@@ -103,10 +105,10 @@ class PCA(Transformer):
             check_count("iterated_power", self.iterated_power, least=0)
         if self.random_state is not None:
             check_seed(self.random_state)
-        if seen.n_rows < 2 or not seen.divisor > 0:
+        if seen.n_samples < 2 or not seen.divisor > 0:
             raise ValueError("PCA needs 2 rows of positive weight for a variance, not n_samples=1")
         n_samples = seen.weight / (seen.weight - seen.divisor)
-        rule = rank_rule(self.n_components, n_samples, seen.n_rows, n_features)
+        rule = rank_rule(self.n_components, n_samples, seen.n_samples, n_features)
         return Request(rule, self.standardize, seen.divisor)
 
     @fitting
@@ -157,7 +159,7 @@ class PCA(Transformer):
     ) -> Self:
         mean, scale, values, total, axes, _ = spectrum
         (count, n_features), values = axes.shape, np.maximum(values, 0)
-        n_left = min(seen.n_rows, n_features) - count
+        n_left = min(seen.n_samples, n_features) - count
         # Where all the small values are known, their sum is more exact than a difference.
         left = (
             values[count:].sum() if len(values) >= count + n_left else total - values[:count].sum()
@@ -168,7 +170,7 @@ class PCA(Transformer):
         self.explained_variance_ratio_ = (values[:count] / (total or 1)).astype(dtype)
         self.singular_values_ = np.sqrt(values[:count]).astype(dtype)
         self.noise_variance_ = float(max(left, 0) / seen.divisor / n_left) if n_left else 0.0
-        self.n_components_, self.n_samples_, self.n_features_in_ = count, seen.n_rows, n_features
+        self.n_components_, self.n_samples_, self.n_features_in_ = count, seen.n_samples, n_features
         self._seen, self._mean, self._root = seen, mean, root
         return self
 

@@ -40,10 +40,14 @@ def block_lanczos(
     """Pairs whose residuals are within `tolerance` of their values, or None if that takes more
     than `most_vectors`. `n_wanted` says, from the values so far, how many are needed.
     """
-    basis, reduced = np.empty((most_vectors, size)), np.zeros((most_vectors, most_vectors))
     rest = np.random.default_rng(0).normal(size=(BLOCK, size))  # the answer does not depend on it
     next_check: float = expected_basis(n_wanted(np.empty(0)))
+    room = min(2 * int(next_check), most_vectors)
+    basis, reduced = np.empty((room, size)), np.zeros((room, room))
     for end in range(BLOCK, most_vectors + 1, BLOCK):
+        if end > len(basis):
+            more = min(len(basis), most_vectors - len(basis))
+            basis, reduced = np.pad(basis, ((0, more), (0, 0))), np.pad(reduced, (0, more))
         new = slice(end - BLOCK, end)
         basis[new] = _orthonormal_rest(rest, basis[: end - BLOCK])
         product = multiply(basis[new])

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.forms import dense
 from ...kernels.gram import gram
 from ...kernels.projection import combine_rows, project
 from ...rows import Block, MappedRows, Rows, read_only
@@ -18,6 +19,7 @@ _TOLERANCE = {np.dtype(np.float32): 1e-4, FLOAT64: 1e-6}
 # the largest eigenvalue. Below these shares of the two, an eigenvalue may miss its tolerance.
 _TRUSTED_SHARE = {np.dtype(np.float32): 4e-2, FLOAT64: 1e-8}
 _TRUSTED_RATIO = 1e-9
+_NO_VARIANCE = 1e-28  # of the largest: the square of some roundings
 _ALWAYS_TALL = 128  # features
 
 
@@ -153,28 +155,37 @@ def _by_products(
         rows.n_features,
         lambda values: request.n_wanted(values, total),
         _TOLERANCE[rows.float_type],
-        min(rows.n_rows, rows.n_features) // 4,
+        min(rows.n_rows, rows.n_features) // (2 if rows.sparse else 4),
     )
     if not found or not _trusted(found[0], len(found[0]), 0, FLOAT64):
         return None
     return Spectrum(columns.mean, scale, found[0], total, found[1])
 
 
-def _completed(axes: np.ndarray) -> np.ndarray:
-    """With one more orthonormal row: n centred rows span only n − 1 directions."""
-    extra = np.zeros(axes.shape[1])
-    extra[np.einsum("ij,ij->j", axes, axes).argmin()] = 1
+def _completed(spectrum: Spectrum, count: int) -> Spectrum:
+    """Beyond the rank any orthonormal rows would do. These depend only on the others' span."""
+    values, axes = spectrum.values, spectrum.axes
+    rank = min(int((values > _NO_VARIANCE * values[0]).sum()), len(axes))
+    if rank >= count:
+        return spectrum
+    check_memory(24 * count * axes.shape[1], f"{count} components")
+    axes, extra = axes[:rank], np.random.default_rng(0).normal(size=(count - rank, axes.shape[1]))
     for _ in range(2):
-        extra -= (axes @ extra) @ axes
-    return np.vstack([axes, extra / np.linalg.norm(extra)])
+        extra = np.linalg.qr((extra - extra @ axes.T @ axes).T)[0].T
+    values = np.pad(values[:rank], (0, max(count, len(values)) - rank))
+    return spectrum._replace(values=values, axes=np.vstack([axes, extra]))
+
+
+def _own(block: Block) -> np.ndarray:
+    return block.X
 
 
 def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) -> Spectrum:
     like = np.empty((0, rows.n_features), rows.stored_type)
-    X = read_only(np.asarray(rows.per_row(like, lambda block: block.X)))
+    X = read_only(rows.collect(_own) if rows.sparse else np.asarray(rows.per_row(like, _own)))
     roots = np.sqrt(rows.collect(Block.all_weights))
     total = float((columns.products / scale**2).sum())
-    for dtype in dict.fromkeys([rows.float_type, FLOAT64]):
+    for dtype in dict.fromkeys([FLOAT64 if rows.sparse else rows.float_type, FLOAT64]):
         origin = columns.mean.astype(dtype)
         matrix = gram(X, origin, 1 / scale, between_rows=True)
         if dtype != FLOAT64:  # centre again, on what rounding the mean left
@@ -188,16 +199,17 @@ def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) 
         if _trusted(values, spanned, matrix.diagonal().max(), dtype):
             axes = combine_rows(X, origin, vectors[:spanned] * roots) / scale
             axes /= np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
-            axes = _completed(axes) if spanned < count else axes
             values[len(X) - 1 :] = 0
             return Spectrum(columns.mean, scale, values, total, axes)
-    return _from_root(columns.mean, scale, (X - columns.mean) * roots[:, None], request)
+    check_memory(32 * rows.n_rows * rows.n_features, "PCA of rows that are not independent")
+    return _from_root(columns.mean, scale, (dense(X) - columns.mean) * roots[:, None], request)
 
 
-def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectrum:
-    """Rows that are not `checked` raise NotRepresentable if their values may be unfit."""
+def _by_best_route(rows: Rows, request: Request, checked: bool) -> Spectrum:
     smaller = min(rows.n_rows, rows.n_features)
-    both_large = smaller > 8 * expected_basis(request.n_wanted(np.empty(0), 1))
+    both_large = smaller > (3 if rows.sparse else 8) * expected_basis(
+        request.n_wanted(np.empty(0), 1)
+    )
     tall = rows.n_rows > rows.n_features or rows.n_features <= _ALWAYS_TALL
     if both_large or not tall:
         columns = scatter(rows, FLOAT64, diagonal=True)
@@ -209,4 +221,14 @@ def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectru
     check_memory(4 * 8 * smaller**2, f"PCA with a {smaller} × {smaller} matrix")
     if not tall:
         return _by_gram(rows, columns, scale, request)
-    return _by_covariance(rows, request, checked)
+    return _by_covariance(in_dense_pieces(rows), request, checked)
+
+
+def in_dense_pieces(rows: Rows) -> Rows:
+    return MappedRows(rows, dense) if rows.sparse else rows
+
+
+def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectrum:
+    """Rows that are not `checked` raise NotRepresentable if their values may be unfit."""
+    spectrum = _by_best_route(rows, request, checked)
+    return _completed(spectrum, request.n_wanted(spectrum.values, spectrum.total))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..atomic import PathLike
 from ..faces import is_face, natural_order
-from ..matrices import is_matrix
+from ..matrices import is_matrix, is_sparse_npz
 from .arrays import ArraySource, ImageSource
 from .source import Options, Source
 
@@ -52,6 +52,11 @@ def open_source(path: Path, options: Options) -> Source:
         raise ValueError(f"{path} is a spreadsheet: save it as CSV")
     with path.open("rb") as file:
         start = file.read(64)
+    market = start.lower().startswith(b"%%matrixmarket") or path.name.endswith(".mtx.gz")
+    if market or is_sparse_npz(path):
+        from .sparse import SparseSource
+
+        return SparseSource(path, market)
     if is_matrix(start):
         return ArraySource(path, options)
     if start.startswith(b"PAR1"):

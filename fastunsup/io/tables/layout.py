@@ -177,5 +177,9 @@ def find_layout(lines: Sequence[str], options: Options) -> Layout:
             _log.warning("Line %d counts from 0 and is read as data; see --header", first.number)
     data = [row for row in rows if row.number >= first.number and len(row.cells) == width]
     decimal = options.decimal or _decimal(data, numeric, separator)
-    claim = None if names or options.header is not None else _shape_claim(first.cells, width)
+    claim = (
+        None
+        if names or options.header is not None or options.skip_rows
+        else _shape_claim(first.cells, width)
+    )
     return Layout(separator, decimal, first.number - 1, width, names, 0 in numeric, claim)

@@ -40,6 +40,7 @@ class Source(ABC):
     named: bool = False  # or else `names` count from 1
     own_ids: Sequence[int] = ()  # columns that only label the rows, such as a frame's index
     shape: tuple[int, int] | None = None  # of a row, if it is an image
+    row_size: int | None = None  # the mean number of entries, if it is sparse
 
     def dtype(self, columns: list[int]) -> np.dtype:
         return np.dtype(float)

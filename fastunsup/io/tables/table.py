@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...kernels.forms import dense, first_where, in_kernel_form, stack, stored
 from ...rows import EQUAL_WEIGHTS, LocalRows
 from ...rows.local import default_budget
 from ...rows.store import Store
@@ -45,7 +46,7 @@ def _join(parts: Sequence[Chunk]) -> Chunk:
     if len(parts) == 1:
         return parts[0]
     Xs, weights, ids = zip(*parts, strict=True)
-    return Chunk(np.concatenate(Xs), np.concatenate(weights), list(map(_join_ids, *ids)))
+    return Chunk(stack(Xs), np.concatenate(weights), list(map(_join_ids, *ids)))
 
 
 def _join_ids(*arrays: Any) -> Any:
@@ -82,7 +83,10 @@ class Table:
         if not self.paths:
             raise ValueError("No input file is given")
         self.sources = [open_source(path, options) for path in self.paths]
-        self.first = self.sources[0]
+        self.first, self.sparse = self.sources[0], bool(self.sources[0].row_size)
+        for source in self.sources:
+            if bool(source.row_size) != self.sparse:
+                raise ValueError(f"Only one of {self.first.path} and {source.path} is sparse")
 
     def select(
         self, columns: Sequence[str] = (), ids: Sequence[str] = (), weight: str | None = None
@@ -101,12 +105,15 @@ class Table:
         self, piece: Piece, source: Source, choice: Choice, allow_nan: bool, allow_negative: bool
     ) -> Chunk:
         n_features, columns = len(choice.features), choice.features + choice.weight
-        X = np.require(piece.numbers[:, :n_features], self.dtype, ["C", "A", "E"])
-        weights = piece.numbers[:, -1].astype(float) if choice.weight else EQUAL_WEIGHTS
-        for values, offset, nan_is_fine, signed in (
+        X = in_kernel_form(piece.numbers[:, :-1] if choice.weight else piece.numbers, self.dtype)
+        weights = (
+            dense(piece.numbers[:, -1:])[:, 0].astype(float) if choice.weight else EQUAL_WEIGHTS
+        )
+        for matrix, offset, nan_is_fine, signed in (
             (X, 0, allow_nan, allow_negative),
             (weights[:, None], n_features, False, False),
         ):
+            values = stored(matrix)
             low, high = values.min(initial=0), values.max(initial=0)
             if np.isfinite([low, high]).all() and (signed or low == 0):
                 continue
@@ -122,7 +129,7 @@ class Table:
                 ),
             ):
                 if wrong.any():
-                    row, column = divmod(int(wrong.argmax()), wrong.shape[1])
+                    row, column = first_where(matrix, wrong)
                     name = source.names[columns[offset + column]]
                     raise ValueError(
                         f"{source.path}, {piece.place(row)}, column {name}: the value {what}"
@@ -131,7 +138,13 @@ class Table:
 
     def _height(self, n_outputs: int) -> int:
         entries = min(_CHUNK_ENTRIES, self.budget // 64)
-        return int(np.clip(entries // max(len(self.names), n_outputs), 1, _MOST_CHUNK_ROWS))
+        return int(
+            np.clip(
+                entries // max(self.first.row_size or len(self.names), n_outputs),
+                1,
+                _MOST_CHUNK_ROWS,
+            )
+        )
 
     def cut(self, chunks: Iterable[Chunk], n_outputs: int) -> Iterator[Chunk]:
         return _evened(chunks, self._height(n_outputs))

@@ -1,0 +1,59 @@
+"""Small operations on a block of rows that `sparse` provides too, so callers need not ask."""
+
+from collections.abc import Sequence
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr") and not hasattr(X, "columns")
+
+
+def dense(X: Any) -> np.ndarray:
+    """For a few rows."""
+    return X.toarray() if is_sparse(X) else X
+
+
+def stored(X: Any) -> np.ndarray:
+    """The values that are held: all, or the non-zeros."""
+    return X.data if is_sparse(X) else X
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    if not any(map(is_sparse, parts)):
+        return np.concatenate(parts)
+    from .sparse import stack as stack_sparse
+
+    return stack_sparse(parts)
+
+
+@singledispatch
+def divided(X: np.ndarray, divisors: Any, dtype: DTypeLike) -> np.ndarray:
+    """By one number, or by a column of one for each row. The division is in float64."""
+    return np.divide(X, divisors, out=np.empty(X.shape, dtype), dtype=float)
+
+
+@singledispatch
+def squared_lengths(X: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", X, X, dtype=float)
+
+
+def first_where(X: Any, found: np.ndarray) -> tuple[int, int]:
+    """The row and column of the first True, in a test of the stored values."""
+    place = int(found.argmax())
+    if is_sparse(X):
+        return int(X.indptr.searchsorted(place, "right")) - 1, int(X.indices[place])
+    return divmod(place, X.shape[1])
+
+
+def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
+    if not is_sparse(X):
+        return np.require(X, dtype, ["C", "A", "E"])
+    from .sparse import as_sparse
+
+    return as_sparse(X, dtype if np.dtype(dtype).kind == "f" else float)
