@@ -132,3 +132,10 @@ def test_command_on_a_cluster(X, client, tmp_path, monkeypatch):
     assert main([*words, "here"]) == 0
     assert main([*words, "there", "--scheduler", client.scheduler.address]) == 0
     np.testing.assert_allclose(np.load("there/rows.npy"), np.load("here/rows.npy"))
+
+
+def test_more_than_two_to_the_31_entries():
+    X = np.zeros((2**19 + 2, 4096), np.uint8)  # untouched pages take no memory
+    X[-1] = 9
+    model = KMeans(2, init=X[-2:] + 1, max_iter=1).fit(X)
+    assert (model.labels_.sum(), model.labels_[-1], model.inertia_) == (1, 1, 0)

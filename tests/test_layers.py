@@ -14,7 +14,7 @@ LAYERS = [
     {"losses", "metrics", "noise"},
     {"report"},
     {"datasets", "image", "plots", "selection"},
-    {"batch", "study"},
+    {"batch", "study", "warmup"},
     {"demo"},
     {"cli"},
     {"__main__", "__init__"},

@@ -7,7 +7,20 @@ import numba
 
 from fastunsup.kernels.target import TARGET
 
-from . import batch, colors, kmeans, mixture, nmf, optima, pca, robustness, sparse, tile
+from . import (
+    batch,
+    colors,
+    kmeans,
+    mixture,
+    nmf,
+    optima,
+    pca,
+    robustness,
+    sparse,
+    startup,
+    sweep,
+    tile,
+)
 
 GROUPS = {
     "tile": tile.against_blas,
@@ -38,6 +51,9 @@ GROUPS = {
     "commands": batch.commands,
     "beyond-memory": batch.beyond_memory,
     "dask": batch.on_dask,
+    "sweep": sweep.grid,
+    "threads": sweep.scaling,
+    "startup": startup.scripts,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)

@@ -80,9 +80,8 @@ def _watched(words: str, folder: Path) -> tuple[float, float]:
 
 
 def beyond_memory() -> None:
-    print(
-        f"\n{'float32 × 32 columns':<38}{'fit, s':>8}{'in memory':>11}{'MB':>6}{'apply, s':>10}{'MB':>6}"
-    )
+    line = "{:<38}{:>8}{:>11}{:>6}{:>10}{:>6}"
+    print("\n" + line.format("float32 × 32 columns", "fit, s", "in memory", "MB", "apply, s", "MB"))
     with tempfile.TemporaryDirectory(dir=".") as name:
         folder, piece, rng = Path(name), blobs(1 << 18, 32, 16), np.random.default_rng(1)
         for n_pieces in 2, 12, 120:
@@ -100,10 +99,8 @@ def beyond_memory() -> None:
                 del held
                 if n_pieces > 2:  # the first size only compiles
                     title = f"{kind} -k {k}, {X.nbytes / 1e9:.1f} GB"
-                    print(
-                        f"  {title:<36}{seconds:>8.1f}{in_memory:>11.1f}{peak:>6.0f}{applied[0]:>10.1f}{applied[1]:>6.0f}",
-                        flush=True,
-                    )
+                    times = [f"{value:.2f}" for value in (seconds, in_memory, applied[0])]
+                    print(line.format(title, *times[:2], round(peak), times[2], round(applied[1])))
 
 
 def on_dask() -> None:

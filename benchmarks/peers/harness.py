@@ -21,9 +21,9 @@ class Entry(NamedTuple):
     quality: float
 
 
-def best_time(run: Callable[[], Any], budget: float = 1.0) -> tuple[float, Any]:
+def best_time(run: Callable[[], Any], budget: float = 1.0, pause: float = 0.3) -> tuple[float, Any]:
     """The least of the runs that fit in the budget, and a result. Short runs are repeated."""
-    time.sleep(0.3)  # the last contender's threads may still be spinning
+    time.sleep(pause)  # the last contender's threads may still be spinning
     times: list[float] = []
     while sum(times) < budget or (len(times) < 3 and min(times) < budget):
         start = time.perf_counter()

@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Sequence
 
 from .. import __version__
-from . import batch, compress, demo, robustness
+from . import batch, compress, demo, robustness, warmup
 from .options import describe
 
-_COMMANDS = demo, batch, compress, robustness
+_COMMANDS = demo, batch, compress, robustness, warmup
 
 
 def _parser() -> argparse.ArgumentParser:

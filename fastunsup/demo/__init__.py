@@ -18,7 +18,6 @@ def run_demo(folder: Path, sources: Sources, seed: int = 0) -> Path:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, but the report needs a folder")
     inputs = load_inputs(sources)
-    _log.info("The first run compiles the kernels, which takes about half a minute.")
     _log.info("1/5 k-means on tiles")
     tiles, prototypes = tile_section(inputs.tiles, seed)
     _log.info("2/5 Gaussian mixture on tiles")

@@ -6,7 +6,9 @@ stamped with every kernel source. Numba still chooses the folder, so NUMBA_CACHE
 """
 
 import contextlib
+import functools
 import hashlib
+import logging
 import pickle
 import uuid
 from collections.abc import Callable
@@ -24,6 +26,11 @@ def _digest(content: bytes) -> bytes:
 
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _STAMP = _digest(numba.__version__.encode() + b"".join(path.read_bytes() for path in _SOURCES))
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    logging.getLogger(__name__).info("Compiling for this processor. Later runs will start at once.")
 
 
 class SignatureFiles:
@@ -45,6 +52,7 @@ class SignatureFiles:
         return pickle.loads(payload) if checksum == _digest(self.stamp + payload) else None
 
     def save(self, key: str, entry: Any) -> None:
+        _announce_compiling()
         payload = dumps(entry)
         draft = self.folder / f"{uuid.uuid4().hex}.tmp"
         with contextlib.suppress(OSError):  # a full disk costs a compilation, not the fit

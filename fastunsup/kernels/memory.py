@@ -127,10 +127,15 @@ def _prefetch_line(_: Any, location: Any) -> Any:
 
 
 @inline
-def prefetch_row(X: np.ndarray, row: int) -> None:
-    first = int(X.ctypes.data) + row * X.strides[0]
-    for offset in range(0, X.shape[1] * X.itemsize, CACHE_LINE):
+def prefetch_span(X: np.ndarray, row: int, column: int, count: int) -> None:
+    first = int(X.ctypes.data) + row * X.strides[0] + column * X.itemsize
+    for offset in range(0, count * X.itemsize, CACHE_LINE):
         _prefetch_line(first + offset)
+
+
+@inline
+def prefetch_row(X: np.ndarray, row: int) -> None:
+    prefetch_span(X, row, 0, X.shape[1])
 
 
 @allocator

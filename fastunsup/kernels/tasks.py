@@ -35,6 +35,7 @@ _MOST_SUMS = 1 << 24
 # layer aborts on concurrent launches.
 _thread_pool = threading.Lock()
 _pool_owner: int | None = None
+_least_tasks = 2  # that are worth threads
 _thread_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
 
@@ -62,6 +63,17 @@ def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) ->
     # A power of two divides evenly among the usual numbers of cores.
     n_tasks = 1 << int(math.log2(max(n_tasks, 1)))
     return max(-(-n_rows // (n_tasks * multiple)), 1) * multiple
+
+
+@contextlib.contextmanager
+def always_spread() -> Iterator[None]:
+    """Launch threads even for one task, so that small data compiles all that large data needs."""
+    global _least_tasks
+    _least_tasks = 1
+    try:
+        yield
+    finally:
+        _least_tasks = 2
 
 
 class _ClaimsType(types.SimpleIteratorType):
@@ -146,7 +158,7 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     def launch(n_rows: int, height: int, *args: Any) -> None:
         queue = np.array([0, n_rows, height], np.int64)
         limit = _thread_limit.get()
-        shares = n_rows > height and limit != 1 and _threads_usable()
+        shares = n_rows > (_least_tasks - 1) * height and limit != 1 and _threads_usable()
         if shares and _thread_pool.acquire(blocking=False):
             try:
                 driver(limit or default_threads(), (queue, *args))

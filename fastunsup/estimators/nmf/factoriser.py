@@ -129,7 +129,7 @@ class Factoriser:
         objective, H = self.objective, problem.H.factor
         value = summary.loss + np.sum(objective.on_columns.by_item(H[:, : self._n_features]))
         if objective.rule or objective.direct:
-            return float(value)
+            return max(float(value), 0.0)
         # ‖X − WH‖² = ‖X‖² − 2⟨WᵀX, H⟩ + ⟨WᵀW, HHᵀ⟩
         cross = np.vecdot(summary.products[0], H).sum(dtype=float)
         fit = np.vdot(summary.gram.astype(float), problem.gram)

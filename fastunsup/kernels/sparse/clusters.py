@@ -1,11 +1,11 @@
-"""k-means on sparse rows, from ‖x − c‖² = ‖x‖² − 2x·c + ‖c‖² in float64."""
+"""k-means on sparse rows, from ‖x − c‖² = ‖x‖² − 2x·c + ‖c‖²."""
 
 import numpy as np
 
 from .. import clusters, distances, forms, nearest
 from ..clusters import COUNT, N_TOTALS, SQUARES, TRAFFIC, WEIGHT
 from ..codebook import Codebook
-from ..jit import inline
+from ..jit import inline, summation
 from ..memory import scratch
 from ..nearest import NOT_FINITE
 from ..scalar import weight_of
@@ -13,29 +13,7 @@ from ..tasks import claim, parallel, rows_per_task
 from .matrix import Entries, Sparse, product, row_of, row_product, widened
 
 _ROUNDING = 1e-13  # of a squared length
-
-
-@parallel
-def _nearest(
-    queue: np.ndarray, A: Entries, B: np.ndarray, halves: np.ndarray, labels: np.ndarray
-) -> None:
-    products = scratch(1, B.shape[1], B)
-    for _, start, stop in claim(queue):
-        for row in range(start, stop):
-            row_product(A, row, B, products, 0)
-            best, label = np.inf, NOT_FINITE
-            for j in range(len(halves)):
-                if halves[j] - products[0, j] < best:
-                    best, label = halves[j] - products[0, j], j
-            labels[row] = label if np.isfinite(best) else NOT_FINITE
-
-
-@nearest.assign.register
-def _assign(X: Sparse, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
-    labels, B = np.empty(len(X), np.int32) if out is None else out, widened(book.centres.T, float)
-    halves = forms.squared_lengths(book.centres) / 2
-    _nearest(len(X), X.task_height(B.shape[1]), X.entries, B, halves, labels)
-    return labels
+_UNDERFLOW = 1e-37
 
 
 @inline
@@ -47,6 +25,64 @@ def _error(A: Entries, row: int, centre: np.ndarray, norm: float) -> float:
         c = centre[columns[i]]
         total, left = total + (values[i] - c) ** 2, left - c * c
     return total + left * (left > _ROUNDING * norm)
+
+
+@summation
+def _score_error(A: Entries, row: int, radius: float) -> float:
+    """A bound on what float32 does to x·c, where ‖c‖ ≤ radius."""
+    (_, values), square = row_of(A, row), 0.0
+    for i in range(len(values)):
+        square += np.float64(values[i]) ** 2
+    return (len(values) + 4) * (
+        2.0**-23 * np.sqrt(square) * radius + _UNDERFLOW * (1 + radius + np.sqrt(square))
+    )
+
+
+@parallel
+def _nearest(
+    queue: np.ndarray,
+    A: Entries,
+    B: np.ndarray,
+    centres: np.ndarray,
+    norms: np.ndarray,
+    labels: np.ndarray,
+) -> None:
+    products, radius = scratch(1, B.shape[1], B), 0.0
+    for norm in norms:
+        radius = max(radius, np.sqrt(norm))
+    for _, start, stop in claim(queue):
+        for row in range(start, stop):
+            row_product(A, row, B, products, 0)
+            best, second, label = np.inf, np.inf, 0
+            for j in range(len(norms)):
+                score = norms[j] / 2 - products[0, j]
+                label = j if score < best else label
+                best, second = min(best, score), min(second, max(best, score))
+            limit = best + 2 * _score_error(A, row, radius)
+            if not (second > limit and np.isfinite(limit)):  # a near tie is settled in float64
+                best, label = np.inf, NOT_FINITE
+                for j in range(len(norms)):
+                    if not (norms[j] / 2 - products[0, j] > limit and np.isfinite(limit)):
+                        error = _error(A, row, centres[j], norms[j])
+                        best, label = (error, j) if error < best else (best, label)
+            labels[row] = label
+
+
+@nearest.assign.register
+def _assign(X: Sparse, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
+    labels, centres = np.empty(len(X), np.int32) if out is None else out, book.centres
+    with np.errstate(over="ignore"):
+        B = widened(centres.T, np.float32)
+    _nearest(
+        len(X),
+        X.task_height(B.shape[1]),
+        X.entries,
+        B,
+        centres,
+        forms.squared_lengths(centres),
+        labels,
+    )
+    return labels
 
 
 @parallel

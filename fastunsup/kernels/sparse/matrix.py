@@ -10,11 +10,12 @@ from numpy.typing import DTypeLike
 
 from .. import forms
 from ..jit import inline, round_up
-from ..memory import aligned_empty, load_short, store
+from ..memory import aligned_empty, load_short, prefetch_span, store
 from ..target import short_lanes_of
 from ..tasks import claim, parallel, rows_per_task
 from ..vector import fma, full, lanes
 
+_AHEAD = 16  # entries, by which rows of the dense matrix are fetched early
 MOST_COLUMNS = np.iinfo(np.uint32).max
 
 
@@ -107,6 +108,8 @@ def mix_rows(columns: np.ndarray, values: np.ndarray, B: np.ndarray, out: np.nda
     for first in range(0, B.shape[1], lanes(zero)):
         even = odd = zero  # two sums, so that one need not wait for the other
         for i in range(len(columns) // 2):
+            for ahead in 2 * i + _AHEAD, 2 * i + _AHEAD + 1:
+                prefetch_span(B, columns[min(ahead, len(columns) - 1)], first, lanes(zero))
             even = fma(load_short(B, (columns[2 * i], first)), values[2 * i], even)
             odd = fma(load_short(B, (columns[2 * i + 1], first)), values[2 * i + 1], odd)
         if len(columns) % 2:
