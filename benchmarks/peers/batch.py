@@ -120,17 +120,26 @@ def on_dask() -> None:
             race(
                 f"{title}, 4M × 32 on two workers",
                 {OURS: functools.partial(ours.fit, X), "dask-ml": functools.partial(theirs.fit, X)},
-                lambda model, attribute=attribute: float(np.sum(getattr(model, attribute))),
-                attribute,
+                quality,
+                name,
             )
-            for title, ours, theirs, attribute in (
+            for title, ours, theirs, name, quality in (
                 (
                     "k-means, the same start",
                     KMeans(64, **same),
                     cluster.KMeans(64, **same),
-                    "inertia_",
+                    "inertia",
+                    lambda m: (
+                        KMeans(64, init=m.cluster_centers_, max_iter=1).fit(whole).loss_history_[0]
+                    ),
                 ),
-                ("PCA", PCA(10), decomposition.PCA(10), "explained_variance_"),
+                (
+                    "PCA",
+                    PCA(10),
+                    decomposition.PCA(10),
+                    "variance",
+                    lambda m: np.sum(m.explained_variance_),
+                ),
             )
         ]
     summarise("Dask", ratios)

@@ -34,7 +34,5 @@ def scripts() -> None:
             cold = _seconds("fastunsup", name, cache)
             warm = min(_seconds("fastunsup", name, cache) for _ in range(3))
             peer = min(_seconds(f"sklearn.{module}", theirs, cache) for _ in range(3))
-        print(
-            f"  {name:<26}{peer:>6.2f}{warm:>8.2f}{warm / peer:>6.2f}{cold:>10.1f}{cold / peer:>6.1f}",
-            flush=True,
-        )
+        line = "  {:<26}{:>6.2f}{:>8.2f}{:>6.2f}{:>10.1f}{:>6.1f}"
+        print(line.format(name, peer, warm, warm / peer, cold, cold / peer), flush=True)

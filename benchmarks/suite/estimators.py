@@ -1,73 +1,69 @@
-"""Time, and quality beside it, for each estimator. Lower is better throughout."""
+"""Each estimator's methods, with the quality of a fit beside its time."""
 
-import numpy as np
+import functools
+from collections.abc import Callable
+from typing import Any, ClassVar
 
-from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF
+from .common import FLOAT_TYPES, SIZES, _Cases
+from .inputs import blobs, documents, low_rank
 
-from .inputs import blobs, low_rank
-
-FLOAT_TYPES = ["float32", "float64"]
-
-
-class _Estimator:
-    param_names = ("shape", "dtype")
-    timeout = 300  # the first `setup` compiles
-
-    def setup(self, shape: tuple[int, int, int], dtype: str) -> None:
-        self.prepare(*shape, dtype)
-        self.model.fit(self.X)
-        self.apply = getattr(self.model, "predict", None) or self.model.transform
-        self.apply(self.X)
-
-    def time_fit(self, *_: object) -> None:
-        self.model.fit(self.X)
-
-    def time_apply(self, *_: object) -> None:
-        self.apply(self.X)
-
-
-class KMeansSuite(_Estimator):
-    params = ([(7500, 64, 8), (200_000, 32, 64)], FLOAT_TYPES)
-
-    def prepare(self, n_rows: int, n_features: int, k: int, dtype: str) -> None:
-        self.X, self.model = blobs(n_rows, n_features, k, dtype), KMeans(k, random_state=0)
-
-    def track_inertia_per_row(self, *_: object) -> float:
-        return self.model.inertia_ / len(self.X)
-
-
-class GaussianMixtureSuite(_Estimator):
-    params = ([(7500, 64, 8), (100_000, 8, 16)], FLOAT_TYPES)
-
-    def prepare(self, n_rows: int, n_features: int, k: int, dtype: str) -> None:
-        self.X = blobs(n_rows, n_features, k, dtype)
-        self.model = GaussianMixture(k, init_params=self.X[:k], max_iter=10, tol=0)
-
-    def track_loss_per_row(self, *_: object) -> float:
-        return -self.model.score(self.X)
+_MODELS = {  # the class, its parameters, and the data for a number of rows and a type
+    "kmeans": ("KMeans", {"n_clusters": 32}, lambda n, t: blobs(n, 32, 32, t)),
+    "gmm": ("GaussianMixture", {"n_components": 8}, lambda n, t: blobs(n, 16, 8, t)),
+    "gmm-diag": (
+        "GaussianMixture",
+        {"n_components": 8, "covariance_type": "diag"},
+        lambda n, t: blobs(n, 16, 8, t),
+    ),
+    "pca": ("PCA", {"n_components": 10}, lambda n, t: low_rank(n, 64, 10, t)),
+    "pca-wide": ("PCA", {"n_components": 10}, lambda n, t: low_rank(300, n // 4, 20, t)),
+    "nmf": ("NMF", {"n_components": 12}, lambda n, t: low_rank(n // 16, 400, 20, t)),
+    "nmf-kl": (
+        "NMF",
+        {"n_components": 12, "beta_loss": 1},
+        lambda n, t: low_rank(n // 16, 400, 20, t),
+    ),
+    "robust-nmf": ("RobustNMF", {"n_components": 12}, lambda n, t: low_rank(n // 16, 400, 20, t)),
+    "sparse-kmeans": ("KMeans", {"n_clusters": 8}, lambda n, t: documents(n // 4, 3000, 50, 8, t)),
+    "sparse-pca": ("PCA", {"n_components": 7}, lambda n, t: documents(n // 4, 3000, 50, 8, t)),
+    "sparse-nmf": ("NMF", {"n_components": 8}, lambda n, t: documents(n // 4, 3000, 50, 8, t)),
+}
+_METHODS = {
+    "kmeans": ["predict", "transform", "score"],
+    "gmm": ["predict", "predict_proba", "score_samples"],
+    "pca": ["transform", "score_samples"],
+    "nmf": ["transform"],
+    "nmf-kl": ["transform"],
+    "robust-nmf": ["transform", "entry_weights"],
+}
+_ROWS = {"small": 4000, "large": 200_000}
 
 
-class PCASuite(_Estimator):
-    params = ([(200_000, 64, 10), (400, 10_000, 50)], FLOAT_TYPES)
+def _call(name: str, method: str, n_rows: int, dtype: str) -> Callable[[], Any]:
+    import fastunsup
 
-    def prepare(self, n_rows: int, n_features: int, rank: int, dtype: str) -> None:
-        self.X, self.model = low_rank(n_rows, n_features, rank, dtype), PCA(rank)
-
-    def track_variance_lost(self, *_: object) -> float:
-        return float(1 - self.model.explained_variance_ratio_.sum())
+    kind, params, make = _MODELS[name]
+    model, X = getattr(fastunsup, kind)(random_state=0, **params), make(n_rows, dtype)
+    return functools.partial(getattr(model if method == "fit" else model.fit(X), method), X)
 
 
-class NMFSuite(_Estimator):
-    params = ([(400, 1110, 40), (5000, 784, 20)], FLOAT_TYPES)
-    kind = NMF
+class Fit(_Cases):
+    cases: ClassVar = {name: functools.partial(_call, name, "fit") for name in _MODELS}
+    rows, params = _ROWS, (list(cases), SIZES, FLOAT_TYPES)
 
-    def prepare(self, n_rows: int, n_features: int, rank: int, dtype: str) -> None:
-        self.X = low_rank(n_rows, n_features, rank, dtype)
-        self.model = self.kind(rank, max_iter=50, tol=0, random_state=0)
+    def track_loss(self, *_: str) -> float:
+        """So that a faster but worse fit shows."""
+        if hasattr(self.result, "reconstruction_err_"):
+            return self.result.reconstruction_err_
+        if hasattr(self.result, "loss_history_"):
+            return float(self.result.loss_history_[-1])
+        return float(1 - self.result.explained_variance_ratio_.sum())
 
-    def track_relative_error(self, *_: object) -> float:
-        return float(self.model.reconstruction_err_ / np.linalg.norm(self.X))
 
-
-class RobustNMFSuite(NMFSuite):
-    kind = RobustNMF
+class Apply(_Cases):
+    cases: ClassVar = {
+        f"{name} {method}": functools.partial(_call, name, method)
+        for name, methods in _METHODS.items()
+        for method in methods
+    }
+    rows, params = _ROWS, (list(cases), SIZES, FLOAT_TYPES)

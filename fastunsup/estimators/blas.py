@@ -6,6 +6,7 @@ number of threads.
 
 import contextlib
 import functools
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -16,8 +17,8 @@ _limit: Any = None
 
 
 @functools.cache
-def _libraries() -> Any:
-    import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, so that it is found too)
+def _libraries(with_scipy: bool) -> Any:
+    """They are looked for again once SciPy has brought its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -29,7 +30,7 @@ def one_blas_thread() -> Iterator[None]:
     global _holders, _limit
     with _lock:
         if _holders == 0:
-            _limit = _libraries().limit(limits=1)
+            _limit = _libraries("scipy.linalg" in sys.modules).limit(limits=1)
         _holders += 1
     try:
         yield

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..kernels import narrow
+from ..kernels.forms import is_sparse
 from ..kernels.gram import gram
 from ..kernels.moments import Moments, moments
 from ..rows import Block, Rows
@@ -25,6 +27,11 @@ class Scatter(NamedTuple):
 
 
 def _moments(block: Block, origin: np.ndarray, diagonal: bool) -> Moments:
+    if len(origin) <= narrow.MOST_FEATURES and not is_sparse(block.X):
+        # Weights may lie beyond what float32 can multiply.
+        return narrow.narrow_moments(
+            block.X, block.weights, origin.astype(float) if block.weights.size else origin, diagonal
+        )
     return moments(block.X, block.weights, origin[None], diagonal=diagonal)
 
 

@@ -17,6 +17,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 
@@ -67,6 +68,12 @@ class _KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file = SignatureFiles(Path(self.cache_path), self._impl.filename_base, _STAMP)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import all that it can compile, which takes longer than the rest of a
+        # small script. Finished code needs only the runtime.
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         return repr((signature, codegen.magic_tuple(), numba.config.BOUNDSCHECK))

@@ -10,6 +10,8 @@ from .jit import helper, kernel, round_up
 from .scalar import squared_distance
 from .target import TILE_VECTORS
 
+_FEW_ROWS = 128  # are searched sooner than the centres are rounded
+
 
 class Codebook(NamedTuple):
     """With c' = (c − origin)·scale. `doubled` and `norms` are padded to whole tiles."""
@@ -64,13 +66,18 @@ def _encode(
     return scale, np.sqrt(largest) * scale
 
 
-def encode(centres: np.ndarray, row_type: DTypeLike, tile_type: DTypeLike = np.float32) -> Codebook:
+def encode(
+    centres: np.ndarray,
+    row_type: DTypeLike,
+    tile_type: DTypeLike = np.float32,
+    n_rows: float = np.inf,
+) -> Codebook:
     """Prepare float64 centres for rows of `row_type`. Only distances need a float64 tile."""
     n_centres, n_features = centres.shape
     doubled = np.zeros((round_up(n_centres, TILE_VECTORS), n_features), tile_type)
     norms = np.empty(len(doubled), tile_type)
     origin = np.empty((1, n_features), np.promote_types(row_type, tile_type))
     scale, radius = _encode(centres, doubled, norms, origin)
-    pays = doubled.itemsize == 4 and coarse_pays(n_centres, n_features)
+    pays = doubled.itemsize == 4 and n_rows > _FEW_ROWS and coarse_pays(n_centres, n_features)
     coarse = round_centres(doubled) if pays else NO_COARSE_CENTRES
     return Codebook(centres, doubled, norms, origin[0], scale, radius, coarse)

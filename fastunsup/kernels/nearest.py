@@ -13,7 +13,7 @@ import numpy as np
 
 from .coarse import coarse_tile, round_panel
 from .codebook import Codebook
-from .jit import allocator, helper, inline
+from .jit import allocator, helper, inline, kernel
 from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, squared_norms
 from .scalar import squared_distance
@@ -100,20 +100,39 @@ def _in_order(X: np.ndarray, row: int, centres: np.ndarray, j: int) -> float:
 
 
 @inline
+def _nearest_of(
+    X: np.ndarray, row: int, centres: np.ndarray, first: int, stop: int, best: float, label: int
+) -> tuple[float, int]:
+    """By float64 differences, among these centres and the best so far."""
+    for j in range(first, min(stop, len(centres))):
+        distance = squared_distance(X, row, centres, j)
+        nearer = distance < best
+        if abs(distance - best) < 1e-11 * distance:
+            nearer = _in_order(X, row, centres, j) < _in_order(X, row, centres, label)
+        if nearer:
+            best, label = distance, j
+    return best, label
+
+
+@inline
 def _settle(X: np.ndarray, centres: np.ndarray, space: Search, lane: int) -> int:
-    """The nearest centre by float64 differences, among the tiles that score within the limit."""
+    """The nearest centre among the tiles that score within the limit."""
     best, label, limit = np.inf, NOT_FINITE, space.found[_SCORE_LIMIT, lane]
-    row = space.rows[lane]
-    for tile in range(-(-len(centres) // TILE_VECTORS)):
-        if not space.lowest[tile, lane] > limit:  # overflow leaves NaN, which must pass
-            for j in range(tile * TILE_VECTORS, min((tile + 1) * TILE_VECTORS, len(centres))):
-                distance = squared_distance(X, row, centres, j)
-                nearer = distance < best
-                if abs(distance - best) < 1e-11 * distance:
-                    nearer = _in_order(X, row, centres, j) < _in_order(X, row, centres, label)
-                if nearer:
-                    best, label = distance, j
+    for j in range(0, len(centres), TILE_VECTORS):
+        if (
+            not space.lowest[j // TILE_VECTORS, lane] > limit
+        ):  # overflow leaves NaN, which must pass
+            best, label = _nearest_of(
+                X, space.rows[lane], centres, j, j + TILE_VECTORS, best, label
+            )
     return label
+
+
+@kernel
+def assign_few(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> None:
+    """As `assign`, for so few rows that preparing the centres would take longer."""
+    for row in range(len(X)):
+        labels[row] = _nearest_of(X, row, centres, 0, len(centres), np.inf, NOT_FINITE)[1]
 
 
 @inline

@@ -5,8 +5,6 @@ entries are missing or far off. An active-set method on each row's own Gram matr
 All of it is float64.
 """
 
-from functools import singledispatch
-
 import numpy as np
 
 from .hals import Penalty
@@ -128,13 +126,16 @@ def _solve(
     rank, height = len(H), round_up(len(H) + 1, TILE_VECTORS)
     row, weighted = scratch(2, H.shape[1], H), scratch(height, round_up(_DEPTH, lanes(H)), H)
     system, lower = scratch(height, len(strips) * lanes(H), H), scratch(rank + 1, rank, H)
-    free = np.empty(rank, np.intp)
+    # A view of W would be counted, and threads would fight over the count.
+    free, point = np.empty(rank, np.intp), scratch(1, rank, H)
     for _, start, stop in claim(queue):
         for i in range(start, stop):
+            for j in range(rank):
+                point[0, j] = W[i, j]
             if weights.size:
                 for f in range(X.shape[1]):
                     row[0, f], row[1, f] = X[i, f], weights[i, f]
-                _weighted_system(row, W[i : i + 1], H, strips, weighted, system)
+                _weighted_system(row, point, H, strips, weighted, system)
             else:
                 for j in range(rank):
                     system[rank, j] = X[i, j]
@@ -143,25 +144,42 @@ def _solve(
             for j in range(rank):
                 system[j, j] += penalty.costs[i] * penalty.l2
                 system[rank, j] -= penalty.costs[i] * penalty.l1
-            nnls(system, W[i : i + 1], free, lower)
+            nnls(system, point, free, lower)
+            for j in range(rank):
+                W[i, j] = point[0, j]
 
 
-@singledispatch
-def targets(X: np.ndarray, H: np.ndarray) -> np.ndarray:
-    return X @ H.T
-
-
-def solve_rows(
-    X: np.ndarray, weights: np.ndarray, H: np.ndarray, penalty: Penalty, guess: np.ndarray
+def _launch(
+    X: np.ndarray,
+    weights: np.ndarray,
+    H: np.ndarray,
+    gram: np.ndarray,
+    penalty: Penalty,
+    guess: np.ndarray,
 ) -> np.ndarray:
-    """The W ≥ 0 (rows, rank) that minimises Σ weights·(X − WH)² / 2. Empty weights are all 1."""
     (rank, n_features), width = H.shape, lanes_of(float)
     wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
     wide[:rank, :n_features] = H
     strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
-    W, given = np.array(guess, float, order="C"), X if weights.size else targets(X, H)
-    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * weights.shape[1] + 1024, 1)
-    given, weights = (np.require(part, float, ["C", "W"]) for part in (given, weights))
-    penalty = penalty._replace(costs=penalty.costs.astype(float))
-    _solve(len(X), height, given, weights, wide[:rank], strips, H @ H.T, penalty, W)
+    W, penalty = (
+        np.array(guess, float, order="C"),
+        penalty._replace(costs=penalty.costs.astype(float)),
+    )
+    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * weights.shape[1] + 4096, 1)
+    _solve(len(X), height, X, weights, wide[:rank], strips, gram, penalty, W)
     return W
+
+
+def solve_weighted(
+    X: np.ndarray, weights: np.ndarray, H: np.ndarray, penalty: Penalty, guess: np.ndarray
+) -> np.ndarray:
+    """The W ≥ 0 (rows, rank) that minimises Σ weights·(X − WH)² / 2."""
+    X, weights = (np.require(part, float, ["C", "W"]) for part in (X, weights))
+    return _launch(X, weights, H, np.empty((0, 0)), penalty, guess)
+
+
+def solve_even(
+    targets: np.ndarray, gram: np.ndarray, penalty: Penalty, guess: np.ndarray
+) -> np.ndarray:
+    """The same where all weights are 1, from XHᵀ and HHᵀ."""
+    return _launch(targets, np.empty((0, 0)), gram[:, :1], gram, penalty, guess)

@@ -162,6 +162,10 @@ def pack_columns(
 @inline
 def store_rows(panel: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
     """The way back: the first `count` lanes become the rows of `out` from `first`."""
+    if out.shape[1] == 1:  # lets LLVM copy whole vectors
+        for lane in range(count):
+            out[np.uintp(first + lane), 0] = panel[0, lane]
+        return
     for lane in range(count):
         for j in range(out.shape[1]):
             out[np.uintp(first + lane), j] = panel[j, lane]

@@ -73,9 +73,12 @@ def _height(X: np.ndarray, axes: np.ndarray) -> int:
 
 
 @singledispatch
-def project(X: np.ndarray, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
+def project(
+    X: np.ndarray, origin: np.ndarray, axes: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
     """(X − origin) @ axes.T, in the type of `origin`."""
-    padded, out = _padded(axes, origin.dtype), np.empty((len(X), len(axes)), origin.dtype)
+    padded = _padded(axes, origin.dtype)
+    out = np.empty((len(X), len(axes)), origin.dtype) if out is None else out
     _project(len(X), _height(X, padded), X, origin, padded, out)
     return out
 

@@ -128,5 +128,5 @@ def _reassign(queue: np.ndarray, X: np.ndarray, moved: Movement, state: Bounded)
 def reassign(X: np.ndarray, moved: Movement, state: Bounded) -> None:
     """Bring the labels and bounds up to date, in place. The labels are those of `assign`."""
     # Each task ends its stages on part-filled panels, so tasks are kept many panels high.
-    row_work = min(search_work(*moved.book.centres.shape) // 2, 1024)
+    row_work = min(search_work(*moved.book.centres.shape) // 2, max(1024, 16 * X.shape[1]))
     _reassign(len(X), rows_per_task(len(X), row_work, lanes_of(np.float32)), X, moved, state)

@@ -115,6 +115,11 @@ class Rows(ABC):
         """The blocks' per-row results as one array."""
         return stack(list(self.map(function, *args)))
 
+    def fill(self, out: np.ndarray, function: Callable[..., object], *args: Any) -> np.ndarray:
+        """`function(block.X, *args, part)` writes each block's part of `out`. For local rows."""
+        self.visit(lambda block: function(block.X, *args, out[block.start :][: len(block.X)]))
+        return out
+
     def per_row(self, like: np.ndarray, function: Callable[..., np.ndarray], *args: Any) -> Any:
         """As `collect`, for a result as long as the rows, which is kept where they are.
 

@@ -12,7 +12,7 @@ from fastunsup.kernels.clusters import (
 )
 from fastunsup.kernels.codebook import encode
 from fastunsup.kernels.distances import distances, group_sums
-from fastunsup.kernels.nearest import NOT_FINITE, assign
+from fastunsup.kernels.nearest import NOT_FINITE, assign, assign_few
 from fastunsup.kernels.skipping import describe_movement, reassign, unbounded
 from tests.helpers import assert_close, frozen, squared_distances
 
@@ -100,6 +100,8 @@ def test_very_far_rows_get_the_labels_of_float64_differences(scores, rng):
     X, centres = frozen(rng.normal(size=(500, 32)) * 1e14), rng.normal(size=(64, 32))
     in_order = np.square(X[:, None] - centres).cumsum(axis=2)[..., -1]
     np.testing.assert_array_equal(assign(X, encode(centres, float)), in_order.argmin(axis=1))
+    assign_few(X, centres, labels := np.empty(len(X), np.int32))
+    np.testing.assert_array_equal(labels, in_order.argmin(axis=1))
 
 
 def test_tally_and_its_changes(problem, rng):

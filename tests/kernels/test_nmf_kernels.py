@@ -8,7 +8,7 @@ from fastunsup.kernels import rules
 from fastunsup.kernels.hals import Descent, Penalty, improve, padded
 from fastunsup.kernels.losses import LOSSES
 from fastunsup.kernels.multiplicative import Scaling, rescale
-from fastunsup.kernels.nnls import solve_rows
+from fastunsup.kernels.nnls import solve_even, solve_weighted
 from fastunsup.kernels.rules import Rule
 from fastunsup.kernels.sweep import Data, Side, entry_weights, sweep_columns, sweep_rows
 from tests.helpers import assert_close
@@ -141,8 +141,10 @@ def test_solve_rows(shape, weighted, rng):
     n_rows, n_features, rank = shape[0] // 8 + 1, shape[1], 6 * shape[2]
     X, H, W = (rng.random(s) for s in ((n_rows, n_features), (rank, n_features), (n_rows, rank)))
     roots = rng.uniform(0.1, 1, X.shape) if weighted else np.ones(X.shape)
-    weights = roots**2 if weighted else np.empty((0, 0))
-    W = solve_rows(X, weights, H, Penalty(0.0, 0.0, np.ones(n_rows)), W)
+    problem = (X, roots**2, H) if weighted else (X @ H.T, H @ H.T)
+    W = (solve_weighted if weighted else solve_even)(
+        *problem, Penalty(0.0, 0.0, np.ones(n_rows)), W
+    )
     for row, root, found in zip(X, roots, W, strict=True):
         best = nnls((H * root).T, row * root, maxiter=10_000)[1]
         assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)

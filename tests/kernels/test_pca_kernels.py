@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from fastunsup.kernels import gram
+from fastunsup.kernels.narrow import narrow_moments
 from fastunsup.kernels.projection import combine_rows, project, residuals
 from tests.helpers import assert_close, frozen
 
@@ -40,3 +41,13 @@ def test_gram(problem, between_rows, repeats, dtype, rng, monkeypatch):
     Z = X.astype(float) - origin if between_rows else (X.astype(float) - origin).T
     scales = rng.random(Z.shape[1])
     assert_close(gram.gram(X, origin, scales, between_rows), Z * scales**2 @ Z.T, dtype)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_narrow_moments(shape, weighted, dtype, rng):
+    X = frozen(rng.normal(size=(7 * shape[0] - 6, min(shape[1], 20))).astype(dtype))
+    weights, origin = rng.random(len(X) * weighted), X[0] + dtype(1)
+    Z, w = X - origin.astype(float), weights if weighted else np.ones(len(X))
+    found = narrow_moments(X, weights, origin, False)
+    for (part,), expected in zip(found, (w.sum(), w @ Z, Z.T * w @ Z), strict=True):
+        assert_close(part, expected, dtype)

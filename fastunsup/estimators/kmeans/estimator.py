@@ -11,7 +11,7 @@ from ...kernels.clusters import COUNT, SQUARES, WEIGHT, squared_errors
 from ...kernels.codebook import Codebook, encode
 from ...kernels.distances import distances
 from ...kernels.forms import stack
-from ...kernels.nearest import NOT_FINITE, assign
+from ...kernels.nearest import NOT_FINITE, assign, assign_few
 from ...rows import ArrayRows, Block, Rows
 from ..base import Transformer, warn_of_convergence
 from ..inputs import Data, as_rows, check_rows
@@ -33,11 +33,8 @@ from .sampling import random_rows
 from .seeding import Search, kmeans_plus_plus
 
 _SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
+_FEW_ROWS = 4
 _BATCH_EFFORT = 0.1  # of a fit's search, for each later batch of partial_fit
-
-
-def _labels(block: Block, book: Codebook) -> np.ndarray:
-    return assign(block.X, book)
 
 
 def _kept_labels(block: Block) -> np.ndarray:
@@ -240,7 +237,10 @@ class KMeans(Transformer):
 
     def _book(self, rows: Rows, tile_type: Any = np.float32) -> Codebook:
         return encode(
-            np.array(self.cluster_centers_, float, order="C"), rows.stored_type, tile_type
+            np.array(self.cluster_centers_, float, order="C"),
+            rows.stored_type,
+            tile_type,
+            rows.n_rows,
         )
 
     def _inertia_of(self, given: Rows) -> float:
@@ -253,11 +253,16 @@ class KMeans(Transformer):
         if self.metric == "euclidean":
             # The search notices NaN and infinity by itself, which saves a pass over X.
             rows = self._check_columns(as_rows(X))
-            labels = rows.collect(_labels, self._book(rows))
+            labels = self._labels(rows)
             if labels.min() != NOT_FINITE:
                 return labels
-        rows = self._in_metric(self._new_rows(X))[0]
-        return rows.collect(_labels, self._book(rows))
+        return self._labels(self._in_metric(self._new_rows(X))[0])
+
+    def _labels(self, rows: Rows) -> np.ndarray:
+        labels = np.empty(rows.n_rows, np.int32)
+        if rows.n_rows <= _FEW_ROWS and not rows.sparse:
+            return rows.fill(labels, assign_few, np.array(self.cluster_centers_, float, order="C"))
+        return rows.fill(labels, assign, self._book(rows))
 
     def _nearest(self, X: Data) -> tuple[np.ndarray, np.ndarray]:
         """`predict`, and the least of `transform`."""

@@ -4,6 +4,7 @@ Inside a fit, matrices are stacked as (k, d, d) or a shared (1, d, d), and diago
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 
 class Singular(ArithmeticError):
@@ -12,8 +13,6 @@ class Singular(ArithmeticError):
 
 def _inverse_factor(covariance: np.ndarray) -> np.ndarray | None:
     """The upper triangular P with PPᵀ = covariance⁻¹, or None if there is none."""
-    from scipy.linalg import lapack
-
     upper, failed = lapack.dpotrf(covariance.T)
     return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
 

@@ -29,7 +29,7 @@ from ..validation import (
     check_seed,
     check_share,
 )
-from .coefficients import Solution, solutions
+from .coefficients import Solution, least_squares, solutions
 from .factoriser import Factoriser, Tuner
 from .objective import Elastic, Objective, Problem, fix_components
 from .probe import column_levels
@@ -282,6 +282,9 @@ class Factorisation(Transformer):
             )
         H = self.components_.astype(float) / objective.unit**0.5
         with one_blas_thread():
+            if objective.quadratic and readout is _coefficients:
+                W = rows.fill(np.empty((rows.n_rows, width)), least_squares, objective, H)
+                return np.multiply(W, objective.unit**0.5, out=W)
             problem = fix_components(objective, padded(H, objective.dtype))
             return rows.per_row(
                 np.empty((0, width)), _read_out, readout, problem, H, self.tol or 1e-4

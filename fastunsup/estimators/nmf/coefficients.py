@@ -9,18 +9,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.forms import divided, is_sparse
+from ...kernels.forms import is_sparse
 from ...kernels.hals import Descent, Factor, Penalty, improve, padded
-from ...kernels.nnls import solve_rows
+from ...kernels.jit import round_up
+from ...kernels.nnls import solve_even, solve_weighted
+from ...kernels.projection import project
 from ...kernels.rules import LOSS, mixture
 from ...kernels.sweep import Side, Sweep, entry_weights, sweep_rows
+from ...kernels.target import TILE_VECTORS
 from ...rows import Block
-from .objective import SQUARED, Prepared, Problem, as_factor, per_item, prepare, weigh_rows
+from .objective import (
+    SQUARED,
+    Objective,
+    Prepared,
+    Problem,
+    as_factor,
+    per_item,
+    prepare,
+    weigh_rows,
+)
 from .outliers import row_scales, without_atoms
 
 _PIECE_ENTRIES = 1 << 20
 _N_STAGES, _STAGE_STEPS = 7, 3
 _SWEEPS = 32, 1e-3  # the most, and their tolerance
+_GUESS_SWEEPS, _RANK_FOR_A_GUESS = (60, 1e-8), 3
 _MOST_EXACT_STEPS, _SETTLED = 100, 1e-3
 _ROUND_STEPS, _MOST_ROUNDS = 10, 200  # of multiplicative steps
 
@@ -143,35 +156,47 @@ def _by_reweighting(start: Solution, problem: Problem, H: np.ndarray) -> Solutio
         part, active, last = part.take(going), active[going], losses[going]
         data, penalty = part.prepared.data, penalty._replace(costs=penalty.costs[going])
         weights = entry_weights(data, part.side(), problem.H, rule) * objective.emphases
-        W[active] = solve_rows(data.X, weights, H, penalty, part.W)
+        W[active] = solve_weighted(data.X, weights, H, penalty, part.W)
         part = part._replace(W=W[active])
     return start._replace(W=W)
+
+
+def least_squares(X: np.ndarray, objective: Objective, H: np.ndarray, out: np.ndarray) -> None:
+    """All that a `quadratic` objective needs of the rows is XHᵀ."""
+    rank, gram, axes = len(H), H @ H.T, H / objective.unit
+    dtype, height = objective.dtype, _PIECE_ENTRIES // max(rank, 32)
+    square = np.zeros([round_up(rank, TILE_VECTORS)] * 2, dtype)
+    square[:rank, :rank] = gram
+    descent = Descent(square, *_GUESS_SWEEPS, 0.0)
+    for first in range(0, len(X), height):
+        targets = project(
+            X[first : first + height] if len(X) > height else X, np.zeros(X.shape[1]), axes
+        )
+        guess, penalty = (
+            np.zeros(targets.shape),
+            Penalty(*objective.on_rows, per_item(np.ones(len(targets)), dtype)),
+        )
+        if rank >= _RANK_FOR_A_GUESS:
+            found = improve(
+                as_factor(guess.T, dtype), len(targets), padded(targets.T, dtype), penalty, descent
+            )
+            guess = found.plain[:rank, : len(targets)].T
+        out[first : first + height] = solve_even(targets, gram, penalty, guess)
 
 
 def _solve(
     X: np.ndarray, weights: np.ndarray, problem: Problem, H: np.ndarray, tol: float
 ) -> Solution:
     objective, n_rows = problem.objective, len(X)
-    prepared = prepare(X, weights, objective)
-    start = Solution(prepared, np.zeros((n_rows, objective.rank)), np.ones(n_rows))
+    start = Solution(
+        prepare(X, weights, objective), np.zeros((n_rows, objective.rank)), np.ones(n_rows)
+    )
+    if objective.quadratic:
+        least_squares(X, objective, H, start.W)
+        return start
     if objective.multiplicative:
         return _by_multiplying(start._replace(W=start.W + 1), problem, tol)
-    if (
-        not objective.complete
-        or objective.residual_rule
-        or (objective.row_loss and any(objective.on_rows))
-    ):
-        return _by_reweighting(_by_annealing(start, problem), problem, H)
-    side, penalty = (
-        start.side(),
-        Penalty(*objective.on_rows, per_item(start.scales, objective.dtype)),
-    )
-    (targets,) = sweep_rows(prepared.data, side, problem.H, None, 1).products
-    descent = Descent(problem.gram, 100, 1e-10, 0.0)
-    guess = improve(as_factor(start.W.T, objective.dtype), n_rows, targets, penalty, descent).plain
-    scaled = divided(X, objective.unit, float)
-    W = solve_rows(scaled, np.empty((0, 0)), H, penalty, guess[: objective.rank, :n_rows].T)
-    return start._replace(W=W)
+    return _by_reweighting(_by_annealing(start, problem), problem, H)
 
 
 def solutions(block: Block, problem: Problem, H: np.ndarray, tol: float) -> Iterator[Solution]:

@@ -63,6 +63,12 @@ class Objective(NamedTuple):
         return self.plain or self.beta != 2
 
     @property
+    def quadratic(self) -> bool:
+        """Whether, with H fixed, each row is a plain least-squares problem."""
+        reweighted = self.residual_rule or (self.row_loss and any(self.on_rows))
+        return self.complete and not self.multiplicative and not reweighted
+
+    @property
     def divergence(self) -> Rule:
         """The beta divergence's rule, whose floor keeps every power of the fit finite."""
         floor = float(np.finfo(self.dtype).tiny) ** (0.8 / max(2, 2 - self.beta))

@@ -197,7 +197,7 @@ class PCA(Transformer):
             deviations = self._deviations()
             axes = axes / np.where(deviations > 0, deviations, np.inf)[:, None]
         origin = self._origin(rows)
-        return rows.collect(lambda block: project(block.X, origin, axes))
+        return rows.fill(np.empty((rows.n_rows, len(axes)), origin.dtype), project, origin, axes)
 
     @framed
     @per_row

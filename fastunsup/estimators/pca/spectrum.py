@@ -66,8 +66,6 @@ def _scale_from(columns: Scatter, request: Request, weight: float) -> np.ndarray
 
 
 def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpairs:
-    from scipy.linalg import eigh
-
     size, total = len(matrix), matrix.trace()
     if expected_basis(request.n_wanted(np.empty(0), total)) < 0.55 * size:
         fixed, origin = read_only(matrix), np.zeros(size)
@@ -80,7 +78,7 @@ def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpair
         )
         if found:
             return found
-    values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    values, vectors = np.linalg.eigh(matrix)
     return values[::-1], vectors[:, ::-1].T
 
 

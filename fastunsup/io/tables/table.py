@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...kernels.forms import dense, first_where, in_kernel_form, stack, stored
+from ...kernels.survey import survey
 from ...rows import EQUAL_WEIGHTS, LocalRows
 from ...rows.local import default_budget
 from ...rows.store import Store
@@ -114,8 +115,13 @@ class Table:
             (weights[:, None], n_features, False, False),
         ):
             values = stored(matrix)
-            low, high = values.min(initial=0), values.max(initial=0)
-            if np.isfinite([low, high]).all() and (signed or low == 0):
+            low, high, has_nan = survey(values)
+            if (
+                -np.inf < low
+                and high < np.inf
+                and (signed or low >= 0)
+                and (nan_is_fine or not has_nan)
+            ):
                 continue
             for wrong, what in (
                 (

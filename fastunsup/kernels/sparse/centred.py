@@ -33,9 +33,11 @@ def _moments(
 
 
 @projection.project.register
-def _project(X: Sparse, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    shift = np.vecdot(axes, origin, dtype=float)
-    return np.subtract(product(X, axes.T), shift, out=np.empty((len(X), len(axes)), origin.dtype))
+def _project(
+    X: Sparse, origin: np.ndarray, axes: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
+    out = np.empty((len(X), len(axes)), origin.dtype) if out is None else out
+    return np.subtract(product(X, axes.T), np.vecdot(axes, origin, dtype=float), out=out)
 
 
 @projection.combine_rows.register

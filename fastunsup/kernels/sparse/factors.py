@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .. import nnls, sweep
+from .. import sweep
 from ..forms import squared_lengths
 from ..jit import inline
 from ..memory import load, load_short, scratch, store
@@ -88,8 +88,3 @@ def _launch(
     products = np.zeros((n, *own.factor.shape), dtype)
     products[:, :, :n_items] = found[:, : len(mine)].T
     return Sweep(products, sums)
-
-
-@nnls.targets.register
-def _targets(X: Sparse, H: np.ndarray) -> np.ndarray:
-    return product(X, H.T)
