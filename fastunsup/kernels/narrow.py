@@ -7,10 +7,10 @@ import numpy as np
 from .memory import accumulate, load, scratch, store
 from .moments import Moments
 from .panel import consecutive_rows, pack, row_list
-from .scalar import weight_of
+from .scalar import row_sum, weight_of
 from .target import lanes_of
 from .tasks import claim, parallel, rows_per_task
-from .vector import fma, full, lane_sum, lanes
+from .vector import fma, full, lanes
 
 MOST_FEATURES = 20
 _PANELS = 4  # summed in the tile's type, before float64 takes over
@@ -43,8 +43,8 @@ def _pair_sums(
                         total = fma(weighted, load(panels, p * size + g), total)
                     accumulate(sums, f * (f + 1) // 2 + g, total)
         for pair in range(len(sums)):
-            out[task, pair] = lane_sum(load(sums, pair))
-            store(sums, pair, full(out, 0))
+            out[task, pair] = row_sum(sums, pair)
+            store(sums, pair, full(origin, 0))
 
 
 @functools.cache

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import Covariance, multivariate_normal
 
 from fastunsup.kernels.gaussian import em_pass, encode_gaussians, posterior
 from fastunsup.kernels.moments import moments
@@ -42,7 +42,7 @@ def test_densities_and_em_pass(problem, form, dtype, rng):
     matrices = factors[:, None] * np.eye(n_features) if form == "diag" else factors
     scores = np.log(priors) + np.column_stack(
         [
-            multivariate_normal(mean, np.linalg.inv(factor @ factor.T)).logpdf(X)
+            multivariate_normal(mean, Covariance.from_precision(factor @ factor.T)).logpdf(X)
             for mean, factor in zip(means, np.resize(matrices, noise.shape), strict=True)
         ]
     )
