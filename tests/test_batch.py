@@ -165,3 +165,15 @@ def test_a_broken_run_harms_no_earlier_output(mishap, frame, rng):
     assert ("File too large" in errors) if full else not errors
     assert {file: file.read_bytes() for file in Path("out").glob("[!.]*")} == before
     assert sys.platform != "linux" or not list(Path("out").glob(".*"))
+
+
+def test_names_decide_the_order_and_a_rerun_leaves_nothing_stale(frame):
+    run("kmeans in.csv --columns a,b -k 3 -o out")
+    run("apply out/model.npz in.csv --columns b,a -o again.csv")
+    assert Path("again.csv").read_text() == Path("out/rows.csv").read_text()
+    run("kmeans in.csv --columns a,b -k 2 --format npy --no-figure -o out")
+    assert {file.name for file in Path("out").iterdir()} == {
+        "model.npz",
+        "rows.npy",
+        "summary.json",
+    }

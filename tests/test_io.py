@@ -49,7 +49,7 @@ def test_matlab_and_npy(tmp_path):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"hello", "no column of numbers"),
+        (b"hello", "only a header"),
         (lush_bytes(MATRIX * 1.0, 0x53)[:-1], "takes 48 bytes, but 47"),
         (lush_bytes(MATRIX * 1.0, 0x53)[:6], "damaged"),
         (struct.pack("<5i", 0x1E3D4C53, 2, 2**30, 2**30, 1), "but 0 follow"),

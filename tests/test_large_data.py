@@ -139,3 +139,11 @@ def test_more_than_two_to_the_31_entries():
     X[-1] = 9
     model = KMeans(2, init=X[-2:] + 1, max_iter=1).fit(X)
     assert (model.labels_.sum(), model.labels_[-1], model.inertia_) == (1, 1, 0)
+
+
+def test_masked_partitions_and_weightless_ones(X):
+    with pytest.raises(ValueError, match="NaN at row 0"):
+        PCA(1).fit(da.from_array(np.ma.masked_equal(X, X[0, 0])))
+    model, weights = NMF(2).fit(X[:60]), np.arange(60 * 6).reshape(60, 6) // 6
+    lazy = model.transform(da.from_array(X[:60], chunks=((1, 59), 6)), weights=weights)
+    np.testing.assert_allclose(lazy.compute(), model.transform(X[:60], weights=weights), atol=1e-9)

@@ -105,3 +105,8 @@ def test_from_files(command, tmp_path, monkeypatch):
     np.testing.assert_allclose(
         apply(load("out/model.npz"), S).reshape(900, -1)[:, 0], rows.iloc[:, 0]
     )
+
+
+def test_scores_where_the_components_span_the_rows():
+    model = PCA().fit(S[:20])
+    assert model.score(S[:20]) == pytest.approx(model.score(S[:20].toarray()))

@@ -59,7 +59,7 @@ def test_version_1_files_still_open(name):
         ({"version": 2}, "needs a newer fastunsup"),
         ({"format": "fastunsup tiles"}, "something else"),
         ({"model.cluster_centers_": np.ones((3, 2))}, "do not fit together"),
-        ({"model.cluster_centers_": np.array([print])}, "allow_pickle"),
+        ({"model.cluster_centers_": np.array([print])}, "do not fit together"),
         ({"settings": '{"model": {"model": "os.system"}}'}, "lacks 'os.system'"),
     ],
 )

@@ -42,6 +42,7 @@ def read(tmp_path, content, name="t.csv", **options):
         "Measurements of 2024\n\n" + CLEAN,
         "Measurements,,\n,,\n" + CLEAN,
         "Measurements,,\n" + BODY,
+        ",0,1,2\n" + "".join(f"{i},{line}\n" for i, line in enumerate(BODY.split())),
         '"a","b","c"\n' + '"' + BODY.replace(",", '","').replace("\n", '"\n"')[:-1],
         ",a,b,c\n" + "".join(f"{i},{line}\n" for i, line in enumerate(BODY.split())),
     ],
@@ -55,8 +56,11 @@ def test_text_as_people_save_it(text, tmp_path):
     ("text", "message"),
     [
         (CLEAN.replace("-5.25", "five"), "t.csv, line 3, column b: 'five' is not a number"),
-        (BODY.replace("2,3", "x,3"), "line 1, column 2: 'x' is not a number"),
-        ("a,b,c\n1,x,3\n" + BODY, "line 2, column 2: 'x'"),
+        (BODY.replace("2,3", "x,3"), "line 1 has 'x' among numbers"),
+        ("a,b,c\n1,x,3\n" + BODY, "line 2, column b: 'x'"),
+        (CLEAN + "#DIV/0!,1,2\n", "line 6, column a: '#DIV/0!'"),
+        ("country,2019,2020\nFR,1,5\nDE,2,7\n", "may hold names or data"),
+        ("x\n1,5\n2,25\n", "decimal commas"),
         (CLEAN + "1,2\n", "line 6 has 2 cells, not 3"),
         ("1,2\n" + BODY, "line 1 has 2 cells"),
         ("a,b,c\ncm,kg,s\n" + BODY, "both look like headers"),
@@ -69,7 +73,7 @@ def test_text_as_people_save_it(text, tmp_path):
         (LONG + "1,?\n", "line 70002, column b"),
         (CLEAN.encode("utf-16"), "--encoding"),
         ("", "is empty"),
-        ("a,b\n", "no column of numbers"),
+        ("a,b\n", "only a header"),
     ],
     ids=lambda value: repr(value[:30]),
 )
@@ -128,3 +132,25 @@ def test_chunks_do_not_depend_on_the_files(tmp_path, X, monkeypatch):
     rows = io.read_table(tmp_path)
     assert [len(block.X) for block in rows.blocks] == [64] * 4 + [44]
     np.testing.assert_array_equal(rows.take(np.arange(300)), X)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Report,,\nid,a,b\nu,1,2\nv,3,4\n",
+        "id,a,b\n#101,1,2\n102,3,4\n",
+        "id,a,b\nx|y,1,2\ny|z,3,4\n",
+        'id,a,b\n"two\nlines",1,2\nv,3,4\n',
+        "a,b,note\n1,2,hello\n3,4,\n",
+    ],
+    ids=repr,
+)
+def test_other_columns_do_not_disturb(text, tmp_path):
+    assert read(tmp_path, text, columns=["a", "b"]).tolist() == [[1, 2], [3, 4]]
+
+
+def test_files_without_names_or_rows_among_others(tmp_path):
+    for i, text in enumerate(["0,10\n", "a,b\n0,10\n", "a,b\n", "b,a\n10,0\n"]):
+        (tmp_path / f"{i}.csv").write_text(text)
+    assert io.read_table(tmp_path).take(np.arange(3)).tolist() == [[0, 10]] * 3
+    assert read(tmp_path, "1,5\n2,25\n", decimal=",").tolist() == [[1.5], [2.25]]

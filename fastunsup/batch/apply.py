@@ -48,9 +48,11 @@ def write_scores(
 
 def apply_model(path: Path, inputs: Inputs, output: Path) -> None:
     check_format(name := output.suffix.lower().removeprefix("."), inputs)
-    (model, notes), table = read_model(path), inputs.open()
+    model, notes = read_model(path)
+    table = inputs.open(notes)
     bare(model).set_params(n_threads=None)
     factorises, saved = isinstance(bare(model), Factorisation), notes.get("missing", "error")
+    saved = "error" if table.sparse else saved
     if (missing := inputs.missing or saved) not in ("error", "skip", saved, "keep" * factorises):
         raise ValueError(f"--missing {missing} needs a model that was fitted with it")
     if table.sparse and missing != "error":

@@ -9,6 +9,7 @@ from .. import plots
 from ..estimators.pca import PCA
 from ..report import charts
 from .models import Fitted
+from .scores import n_groups
 
 
 def _view(sample: np.ndarray, labels: np.ndarray | None, axes: Any) -> None:
@@ -18,7 +19,7 @@ def _view(sample: np.ndarray, labels: np.ndarray | None, axes: Any) -> None:
     else:
         groups = np.zeros(len(sample), int) if labels is None else labels
         points = np.column_stack([sample[:, 0], np.arange(len(sample))])
-        charts.scatter(points, groups, ["First feature", "Row of the sample"], axes)
+        charts.scatter(points, groups, ["The only coordinate", "Row of the sample"], axes)
 
 
 def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> bytes:
@@ -26,7 +27,7 @@ def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> b
     model = fitted.model
     left, right = Figure(figsize=(10, 4), layout="constrained").subplots(1, 2)
     if fitted.choice:
-        fitted.choice.plot(left)
+        fitted.choice.plot(left).set_title(f"k = {n_groups(model)} is chosen")
     elif isinstance(model, PCA):
         plots.variance_kept(model, left)
     else:

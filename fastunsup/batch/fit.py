@@ -14,7 +14,7 @@ from ..estimators.storage import KIND, VERSION, encode_model, read_model
 from ..host import versions
 from ..io.archive import pack_archive
 from ..io.atomic import atomic_writes, refuse_to_overwrite
-from ..io.tables import Table
+from ..io.tables.writers import WRITERS
 from ..rows import Rows
 from .apply import check_format, counted, write_scores
 from .job import Inputs, Job, describe_columns, find_columns
@@ -23,8 +23,8 @@ from .scores import bare, n_groups
 from .staging import hold, staged
 
 
-def _earlier_model(job: Job, table: Table, inputs: Inputs) -> tuple[Any, str]:
-    """The model to start from, whose columns and preprocessing carry over, and its --missing."""
+def _earlier_model(job: Job, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
+    """The model to start from, whose columns and preprocessing carry over, and its notes."""
     assert job.init
     model, notes = read_model(job.init)
     if not isinstance(bare(model), FITTERS[job.kind][1]):
@@ -41,8 +41,12 @@ def _earlier_model(job: Job, table: Table, inputs: Inputs) -> tuple[Any, str]:
     ):
         if wanted and step is None:
             raise ValueError(f"{job.init} was fitted without {option}, and its preprocessing stays")
-    find_columns(table, inputs, model, notes, job.weight)
-    return model, notes.get("missing", "error")
+    if job.pca and steps.pca and job.pca != steps.pca.n_components:
+        raise ValueError(f"{job.init} was fitted with --pca {steps.pca.n_components}, which stays")
+    kind = getattr(bare(model), "covariance_type", None)
+    if job.params.get("covariance_type", kind) != kind:
+        raise ValueError(f"{job.init} was fitted with --covariance {kind}, which stays")
+    return model, notes
 
 
 def _prepare(rows: Rows, job: Job, earlier: Any, missing: str) -> tuple[Steps, Rows]:
@@ -69,19 +73,43 @@ def _output_folder(folder: Path, inputs: Inputs) -> Iterator[None]:
             folder.rmdir()
 
 
+def _earlier_outputs(folder: Path) -> set[Path]:
+    """Those that the last run's summary lists. Left beside a new model, they would mislead."""
+    ours = {"figure.png", *(f"rows.{name}" for name in WRITERS)}
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        return {
+            folder / name
+            for name in ours & set(json.loads((folder / "summary.json").read_bytes())["outputs"])
+        }
+    return set()
+
+
+def _settings(model: Any, steps: Steps) -> dict[str, Any]:
+    """Those in effect, also where they came from an earlier model."""
+    plain = {n: v for n, v in model.get_params().items() if isinstance(v, str | int | float)}
+    return {
+        "standardize": steps.mean is not None,
+        "pca": steps.pca and steps.pca.n_components,
+    } | plain
+
+
 def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
     """Returns the summary. The outputs replace earlier ones together, or not at all."""
     check_format(job.format, inputs)
-    clock, table = [time.perf_counter()], inputs.open()
-    earlier, missing = _earlier_model(job, table, inputs) if job.init else (None, "error")
+    clock = [time.perf_counter()]
+    earlier, notes = _earlier_model(job, inputs) if job.init else (None, {})
+    table = inputs.open(notes, job.weight)
     if earlier is None:
         table.select(inputs.columns, inputs.ids, job.weight)
-    missing = inputs.missing or missing
+    else:
+        find_columns(table, inputs, earlier, notes, job.weight)
+    missing = inputs.missing or notes.get("missing", "error")
     if table.sparse and (missing != "error" or job.scheduler):
         raise ValueError("--missing and --scheduler do not apply to sparse input")
     names = ["model.npz", f"rows.{job.format}", *["figure.png"] * job.figure, "summary.json"]
     paths = [folder / name for name in names]
-    refuse_to_overwrite(table.paths, paths)
+    stale = _earlier_outputs(folder) - set(paths)
+    refuse_to_overwrite(table.paths, [*paths, *stale])
     with _output_folder(folder, inputs), atomic_writes(*paths) as (model_file, rows_file, *files):
         store = table.store(folder)
         chunks = hold(
@@ -123,18 +151,14 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
             "seconds": dict(
                 zip(("read", "fit", "write"), np.diff(clock).round(3).tolist(), strict=True)
             ),
-            "settings": {
-                **job.params,
-                "standardize": job.standardize,
-                "pca": job.pca,
-                "missing": missing,
-                "weight": job.weight,
-                "init": job.init,
-            },
+            "settings": _settings(fitted.model, steps)
+            | {"missing": missing, "weight": job.weight, "init": job.init},
             "inputs": table.paths,
             "outputs": names,
             "columns": table.names if table.first.named else None,
             "versions": versions(),
         }
         files[-1].write(json.dumps(summary, indent=2, default=str).encode())
+    for path in stale:
+        path.unlink(missing_ok=True)
     return summary

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ..io.tables import Options, Table
 from ..io.tables.columns import brief, by_name, choose
+from ..io.tables.source import folded
 
 
 class Inputs(NamedTuple):
@@ -17,8 +18,19 @@ class Inputs(NamedTuple):
     missing: str | None = None  # "error", "skip", "mean" or "keep"
     memory: str | None = None
 
-    def open(self) -> Table:
-        return Table(self.paths, self.options, self.memory)
+    def open(self, notes: Mapping[str, Any], weight: str | None = None) -> Table:
+        """`notes` are those of the model that the table is for, if there is one."""
+        expected = [*self.columns, *self.ids, weight or "", *notes.get("features", [])]
+        reduce = notes.get("reduce", 1) if self.options.reduce == 1 else self.options.reduce
+        table = Table(
+            self.paths, self.options._replace(expected=expected, reduce=reduce), self.memory
+        )
+        if (shape := table.first.shape) and notes.get("shape") not in (None, list(shape)):
+            raise ValueError(
+                f"The model is for images of shape {tuple(notes['shape'])}, "
+                f"but {table.first.path} has {shape}"
+            )
+        return table
 
 
 class Job(NamedTuple):
@@ -36,7 +48,7 @@ class Job(NamedTuple):
 
 def describe_columns(table: Table, missing: str) -> dict[str, Any]:
     """The notes that a model file keeps."""
-    first, choice = table.first, table.choices[0]
+    first, choice = table.first, table.choice
     ids = [first.names[i] for i in choice.ids if i not in first.own_ids]
     return {
         "features": table.names,
@@ -44,6 +56,8 @@ def describe_columns(table: Table, missing: str) -> dict[str, Any]:
         "named": first.named,
         "width": len(first.names),
         "missing": missing,
+        "shape": first.shape,
+        "reduce": table.options.reduce,
     }
 
 
@@ -51,8 +65,9 @@ def find_columns(
     table: Table, inputs: Inputs, model: Any, notes: dict[str, Any], weight: str | None = None
 ) -> None:
     """Choose the columns that a saved model was fitted on: by name, or else by place."""
-    source, names = table.first, getattr(model, "feature_names_in_", None)
-    by_names = names is not None and source.named
+    source, known = table.first, getattr(model, "feature_names_in_", None)
+    names = [] if known is None else list(known)
+    by_names = bool(names) and source.named
     same_layout = not notes.get("named", True) and notes["width"] == len(source.names)
     ids = list(inputs.ids)
     for name in [] if ids or not (by_names or same_layout) else notes.get("ids", []):
@@ -60,8 +75,11 @@ def find_columns(
             ids += [name] if same_layout or by_name(source, [name]) else []
     if inputs.columns:
         choice = choose(source, inputs.columns, ids, weight)
+        chosen = {folded(source.names[i]): i for i in choice.features}
+        if by_names and set(chosen) == set(map(folded, names)):
+            choice = choice._replace(features=[chosen[folded(name)] for name in names])
     elif by_names:
-        found = [source.names[i] for i in by_name(source, list(names))]  # type: ignore[arg-type]
+        found = [source.names[i] for i in by_name(source, names)]
         choice = choose(source, found, ids, weight)
     else:
         choice = choose(source, notes["features"] if same_layout else (), ids, weight)

@@ -48,6 +48,8 @@ def _load_part(path: str) -> Part:
 @contextlib.contextmanager
 def staged(chunks: list[Chunk], store: Store, skip: bool, scheduler: str | None) -> Iterator[Rows]:
     """Workers read their parts from the scratch folder, and can do so again if one is lost."""
+    if skip and not any(complete_rows(chunk.X).any() for chunk in chunks):
+        raise ValueError("Every row has an empty cell, so --missing skip leaves none")
     parts = (_usable(chunk, skip) for chunk in chunks)
     if scheduler is None:
         yield LocalRows(map(store.keep, parts), store)

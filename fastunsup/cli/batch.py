@@ -37,7 +37,7 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 def _count_or_range(text: str) -> int | range:
-    if not (found := re.fullmatch(r"(\d+)\.\.(\d+)", text)):
+    if not (found := re.fullmatch(r"(\d+)(?:\.\.|-|:)(\d+)", text)):
         return whole_number(1)(text)
     if not 1 <= int(found[1]) <= int(found[2]):
         raise argparse.ArgumentTypeError(f"{text!r} is not a rising range from 1 or more")
@@ -135,8 +135,19 @@ def _inputs(args: argparse.Namespace) -> Any:
     from ..batch import Inputs
     from ..io.tables import Options
 
-    options = Options(*(getattr(args, name) for name in Options._fields))
+    options = Options(
+        **{name: value for name, value in vars(args).items() if name in Options._fields}
+    )
     return Inputs(args.inputs, options, args.columns, args.id, args.missing, args.memory)
+
+
+def _threads(count: int | None) -> Any:
+    import pyarrow
+
+    from ..kernels.tasks import default_threads, limit_threads
+
+    pyarrow.set_cpu_count(count or default_threads())
+    return limit_threads(count)
 
 
 def _fit(args: argparse.Namespace) -> None:
@@ -147,11 +158,10 @@ def _fit(args: argparse.Namespace) -> None:
     ):
         raise ValueError("--n-init does not go with --init, or with a range of k for k-means")
     from ..batch import Job, fit_model
-    from ..kernels.tasks import limit_threads
 
     params = {name: value for name in _PARAMS if (value := getattr(args, name, None)) is not None}
     args.params = params | {"random_state": args.seed}
-    with limit_threads(args.threads):
+    with _threads(args.threads):
         summary = fit_model(
             Job(*(getattr(args, name) for name in Job._fields)), _inputs(args), args.output
         )
@@ -164,7 +174,6 @@ def _fit(args: argparse.Namespace) -> None:
 
 def _apply(args: argparse.Namespace) -> None:
     from ..batch import apply_model
-    from ..kernels.tasks import limit_threads
 
-    with limit_threads(args.threads):
+    with _threads(args.threads):
         apply_model(args.model, _inputs(args), args.output)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..kernels.forms import dense
 from ..rows import Rows
 from .blas import one_blas_thread
 from .ecosystem import OUTPUTS, ConvergenceWarning, NotFittedError, shared_with_sklearn, tags
@@ -24,7 +25,8 @@ class Estimator:
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. None is an estimator, so `deep` has nothing to add."""
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        arguments = inspect.signature(type(self)).parameters.values()
+        return {a.name: getattr(self, a.name) for a in arguments if a.kind != a.VAR_KEYWORD}
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params()
@@ -117,7 +119,7 @@ def warn_of_convergence(message: str, depth: int = 0) -> None:
 
 def combine(coordinates: Any, components: np.ndarray) -> np.ndarray:
     """coordinates @ components, for `inverse_transform`."""
-    matrix = coordinates if is_dask(coordinates) else check_matrix(coordinates)
+    matrix = coordinates if is_dask(coordinates) else check_matrix(dense(coordinates))
     if matrix.shape[1] != len(components):
         raise ValueError(
             f"X has {matrix.shape[1]} columns, but the model has {len(components)} components"

@@ -13,6 +13,7 @@ from ..rows.base import Part
 from ..rows.store import is_mapped
 from .validation import (
     as_matrix,
+    as_numbers,
     check_dimensions,
     check_weight_range,
     check_weights,
@@ -33,7 +34,9 @@ def is_dask(X: object) -> bool:
 
 
 def _prepared(dtype: np.dtype, X: np.ndarray, weights: np.ndarray) -> Part:
-    return in_kernel_form(X, dtype), np.require(weights, float, ["C", "W"])
+    return in_kernel_form(X if is_sparse(X) else as_numbers(X, "X"), dtype), np.require(
+        weights, float, ["C", "W"]
+    )
 
 
 def _in_type(block: Block, dtype: np.dtype) -> Part:
@@ -56,7 +59,9 @@ def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
         weights = check_weights(weights, X.shape[:n_axes], name)
     elif weights is not None and weights.shape != X.shape[:n_axes]:
         raise ValueError(f"{name} must have shape {X.shape[:n_axes]}, not {weights.shape}")
-    dtype = kernel_type(as_matrix(np.zeros((1, 1), X.dtype)).dtype, X.size)
+    dtype = kernel_type(
+        as_matrix(np.zeros((1, 1), X.dtype)).dtype, 0 if np.ma.isMA(X._meta) else X.size
+    )
     rows = dask_rows(X, weights, functools.partial(_prepared, dtype))
     if rows.weighted:
         ranges = np.array(list(rows.map(_weight_range)))

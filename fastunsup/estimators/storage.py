@@ -3,6 +3,7 @@
 Loading builds only the types that are listed here, so a file cannot make it run code.
 """
 
+import numbers
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ _TERMS: dict[str, Any] = {"mixture": rules.mixture} | {
 
 
 def _name_in(table: dict[str, Any], kind: type) -> str:
-    return next(name for name, known in table.items() if issubclass(kind, known))
+    return next(name for name, known in table.items() if kind is known)
 
 
 def _fields(model: Any) -> dict[str, Any]:
@@ -67,11 +68,13 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     def each(items: dict[str, Any]) -> dict[str, Any]:
         return {name: _encode(item, arrays, f"{path}.{name}") for name, item in items.items()}
 
-    if isinstance(value, np.generic):
-        return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, numbers.Real | np.bool):
+        return value.item() if isinstance(value, np.integer | np.bool) else float(value)
     if isinstance(value, Estimator | Preprocessed):
+        if type(value) not in _MODELS.values():
+            raise TypeError(f"A file cannot hold the subclass {type(value).__name__}: pickle it")
         return {"model": _name_in(_MODELS, type(value)), "fields": each(_fields(value))}
     if hasattr(value, "_asdict"):
         return {"record": _name_in(_RECORDS, type(value)), "fields": each(value._asdict())}
@@ -87,6 +90,8 @@ def _encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     if callable(value):
         return {"terms": value.__name__}
     if (array := np.asarray(value)).dtype == object:
+        if array.ndim != 1 or not all(isinstance(name, str) for name in array):
+            raise TypeError(f"{path} is a {type(value).__name__}, which a model file cannot hold")
         return {"names": array.tolist()}
     arrays[path] = array
     return {"array": path}

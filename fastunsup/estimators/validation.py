@@ -22,7 +22,7 @@ _FLOAT32_RANGE = 1e-12, 1e12
 _LARGEST_INTEGER_COPY = 1 << 22
 
 
-def _as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
     if is_sparse(values):
         raise TypeError(f"{name} is sparse, and dense data is required: use {name}.toarray()")
     if np.ma.is_masked(values):
@@ -63,7 +63,7 @@ def check_dimensions(shape: tuple[int, ...], name: str) -> None:
 
 
 def as_matrix(values: ArrayLike, name: str = "X") -> np.ndarray:
-    X = _as_numbers(values, name)
+    X = as_numbers(values, name)
     check_dimensions(X.shape, name)
     return X
 
@@ -112,7 +112,7 @@ def check_matrix(values: ArrayLike, name: str = "X", **allowed: bool) -> np.ndar
 
 def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """A finite float64 copy of a parameter whose shape is known."""
-    array = np.array(_as_numbers(values, name), float, order="C")
+    array = np.array(as_numbers(values, name), float, order="C")
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}")
     if not (abs(array) <= _FLOAT64_RANGE[1]).all():
@@ -130,7 +130,8 @@ def check_weights(
     weights = check_array(given, name, shape)
     if weights.min() < 0:
         raise ValueError(f"{name} is negative at row {np.argwhere(weights < 0)[0, 0]}")
-    check_weight_range(0, weights.max(), name)
+    # Entries may all lack weight in `transform`, where they count as missing.
+    check_weight_range(0, weights.max() or weights.ndim - 1, name)
     return weights
 
 

@@ -31,7 +31,7 @@ def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray
         if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
             raise ValueError(f"{entry.filename} is smaller than its shape {shape} needs")
         member.seek(0)
-        return npy.read_array(member)
+        return np.empty(0, object) if dtype.hasobject else npy.read_array(member)  # no pickle
 
 
 @contextlib.contextmanager

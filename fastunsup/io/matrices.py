@@ -38,7 +38,9 @@ def _only_array(content: dict[str, Any], variable: str | None) -> np.ndarray:
     if variable is None and len(arrays) == 1:
         (variable,) = arrays
     if variable not in arrays:
-        raise ValueError(f"its numeric variables are {sorted(arrays)}: name one with --variable")
+        raise ValueError(
+            f"its dense numeric variables are {sorted(arrays)}: name one with --variable"
+        )
     return arrays[variable]
 
 
@@ -80,9 +82,13 @@ def map_matrix(path: Path, variable: str | None) -> np.ndarray:
     """The array of a file for which `is_matrix` holds. That of an NPY file is only mapped."""
     if (start := _first_bytes(path)).startswith(_NPZ):
         with open_arrays(path, "NPZ file") as arrays:
-            return _only_array(arrays, variable)
+            content = dict(arrays)
     try:
-        return _read(path, start, variable)
+        return (
+            _only_array(content, variable)
+            if start.startswith(_NPZ)
+            else _read(path, start, variable)
+        )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 

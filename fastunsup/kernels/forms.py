@@ -1,11 +1,16 @@
 """Small operations on a block of rows that `sparse` provides too, so callers need not ask."""
 
+import math
 from collections.abc import Sequence
 from functools import singledispatch
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
+
+from .tasks import map_slices
+
+_SLICE_ENTRIES = 1 << 20
 
 
 def is_sparse(X: Any) -> bool:
@@ -35,7 +40,15 @@ def stack(parts: Sequence[Any]) -> Any:
 @singledispatch
 def divided(X: np.ndarray, divisors: Any, dtype: DTypeLike) -> np.ndarray:
     """By one number, or by a column of one for each row. The division is in float64."""
-    return np.divide(X, divisors, out=np.empty(X.shape, dtype), dtype=float)
+    out = np.empty(X.shape, dtype)
+
+    def divide(part: slice) -> None:
+        np.divide(
+            X[part], divisors[part] if np.ndim(divisors) else divisors, out[part], dtype=float
+        )
+
+    map_slices(divide, len(X), _SLICE_ENTRIES // math.prod(X.shape[1:]) + 1)
+    return out
 
 
 @singledispatch

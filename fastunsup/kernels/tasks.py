@@ -10,7 +10,8 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import numba
 import numpy as np
@@ -22,6 +23,8 @@ from numba.extending import intrinsic, lower_builtin, models, overload, register
 
 from .. import host
 from .jit import ALLOCATOR_OPTIONS, kernel, shared
+
+Result = TypeVar("Result")
 
 # Work is counted in multiply-adds at the tile's rate. A task is worth handing out from about
 # ten microseconds.
@@ -41,6 +44,8 @@ _thread_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("thre
 
 def default_threads() -> int:
     """Numba's setting, within the container's quota unless NUMBA_NUM_THREADS asks for more."""
+    if not _threads_usable():
+        return 1
     asked = "NUMBA_NUM_THREADS" in os.environ
     return numba.get_num_threads() if asked else min(numba.get_num_threads(), host.n_cores())
 
@@ -63,6 +68,15 @@ def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) ->
     # A power of two divides evenly among the usual numbers of cores.
     n_tasks = 1 << int(math.log2(max(n_tasks, 1)))
     return max(-(-n_rows // (n_tasks * multiple)), 1) * multiple
+
+
+def map_slices(function: Callable[[slice], Result], n_rows: int, height: int) -> list[Result]:
+    """On all threads, for work in libraries that release the GIL."""
+    slices = [slice(first, first + height) for first in range(0, max(n_rows, 1), max(height, 1))]
+    if len(slices) == 1 or (n_threads := _thread_limit.get() or default_threads()) == 1:
+        return list(map(function, slices))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, slices))
 
 
 @contextlib.contextmanager

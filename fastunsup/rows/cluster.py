@@ -104,14 +104,22 @@ def dask_rows(X: Any, weights: Any, prepare: Callable[..., Part]) -> DaskRows:
     return DaskRows(_tasks(prepare, parts, shares))
 
 
-def _apply(call: bytes, like: np.ndarray, X: np.ndarray, *weights: np.ndarray) -> np.ndarray:
-    with limit_threads(1):
-        return pickle.loads(call)(X, *weights) if len(X) else like
+def _apply(
+    call: bytes, like: np.ndarray, X: np.ndarray, *weights: np.ndarray, block_id: Any = None
+) -> np.ndarray:
+    try:
+        with limit_threads(1):
+            return pickle.loads(call)(X, *weights) if len(X) else like
+    except ValueError as error:
+        raise ValueError(f"Within partition {block_id[0]}: {error}") from None
 
 
 def lazily(function: Callable[..., np.ndarray], like: np.ndarray, X: Any, *weights: Any) -> Any:
     """A function of rows, as a Dask array. `like` is its result for no rows."""
     apply = functools.partial(_apply, cloudpickle.dumps(function), like)
-    arrays = [a.rechunk({1: -1}) for a in (X, *(_aligned(w, X) for w in weights))]
+    arrays = [
+        a.rechunk({1: -1})
+        for a in (X, *(_aligned(w if np.ndim(w) else da.full(X.shape, w), X) for w in weights))
+    ]
     chunks = X.chunks[0], *like.shape[1:]
     return da.map_blocks(apply, *arrays, chunks=chunks, drop_axis=[1] * (like.ndim == 1), meta=like)

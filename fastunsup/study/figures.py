@@ -153,8 +153,10 @@ def _galleries(results: Results, panel: Panel, shape: tuple[int, int]) -> Iterat
 
 def _drawings(results: Results, panel: Panel) -> Iterator[Drawing]:
     caption = (
-        f"{panel.dataset} with {describe(panel.noise).title}, rank {panel.rank}: means, with bars "
-        "of one standard deviation. Each loss is shifted a little sideways."
+        f"{panel.dataset} with {describe(panel.noise).title}, rank {panel.rank}. "
+        + "Means, with bars of one standard deviation. "
+        * (results.record["protocol"]["repeats"] > 1)
+        + "Each loss is shifted a little sideways."
     )
     yield "metrics", _metrics(results, panel), caption
     if shape := results.record["datasets"][panel.dataset]["shape"]:

@@ -36,15 +36,16 @@ ADDITIVE = "gaussian", "laplace", "uniform"
 
 
 def name_of(given: str | Corrupt) -> str:
-    return (
-        given
-        if isinstance(given, str)
-        else getattr(getattr(given, "func", given), "__name__", type(given).__name__)
-    )
+    if isinstance(given, str):
+        return given
+    name = getattr(getattr(given, "func", given), "__name__", "noise").replace("<lambda>", "noise")
+    return f"own {name}" if name in (*NOISES, "noise") else name
 
 
 def describe(name: str) -> Kind:
-    return NOISES.get(name, Kind(name, "it is applied by a function that came with the study"))
+    return NOISES.get(
+        name, Kind(name, "a function that came with the study gives the level its meaning")
+    )
 
 
 def _add(kind: Corrupt, white: float, X: np.ndarray, level: float, **options: object) -> tuple:

@@ -35,7 +35,7 @@ def _at_level(results: Results, panel: Panel, level: float) -> str:
     errors = results.scores(panel, "rre", level)
     if not (best := winners(errors, "rre")):
         return ""
-    where, rivals = f"At level {level:g}" if level else "On clean data", set(errors) - {ORACLE}
+    where, rivals = f"At level {level:g}", set(errors) - {ORACLE}
     verb = "the error is that of" if len(rivals) == 1 else "the lowest error is that of"
     text = f"{where} {verb} {listed(best)} ({show(errors[best[0]])})"
     others = sorted(rivals - set(best), key=lambda loss: (errors[loss].mean, loss))
@@ -55,7 +55,7 @@ def findings(results: Results, panel: Panel) -> str:
     levels = dict.fromkeys(results.levels[i] for i in (0, len(results.levels) // 2, -1))
     sentences = [_at_level(results, panel, level) for level in levels]
     scores = results.scores(panel, "accuracy", results.levels[-1])
-    if best := winners(scores, "accuracy"):
+    if len(set(scores) - {ORACLE}) > 1 and (best := winners(scores, "accuracy")):
         top = scores[best[0]]
         sentences.append(
             f"At that level, clusters are most accurate under {listed(best)} ({show(top)})."
@@ -93,7 +93,7 @@ def set_up(results: Results) -> dict[str, str]:
     """Paragraphs by their headings."""
     protocol, datasets = results.record["protocol"], results.record["datasets"]
     noise = [_noise(name, protocol) for name in protocol["noise"]]
-    noise.append(f"The levels are {listed(f'{level:g}' for level in results.levels)}.")
+    noise.append(f"Levels: {listed(f'{level:g}' for level in results.levels)}.")
     if protocol["share"] < 1:
         noise.append(f"The built-in noises hit {protocol['share']:.0%} of the images.")
     n_cut = sum(fit.scores["iterations"] == protocol["max_iter"] for fit in results.fits.values())
@@ -101,7 +101,7 @@ def set_up(results: Results) -> dict[str, str]:
         f"Each condition has {counted(protocol['repeats'], 'repeat')}, each on a random "
         f"{protocol['subset']:.0%} of the rows. In a repeat, every loss gets the same rows, noise "
         f"and seed. A fit has at most {protocol['max_iter']} iterations"
-        + (f", a limit that {n_cut} of them reached." if n_cut else ", and all ended sooner.")
+        + f", a limit reached by {counted(n_cut, 'fit') if n_cut else 'none'}."
     )
     if results.failures:
         course += f" The tables leave out {counted(len(results.failures), 'fit')} that failed."

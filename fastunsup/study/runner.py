@@ -55,9 +55,11 @@ def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, 
         drawn = digest(*sample)
         if callable(noise) and drawn != digest(*trial.draw()):
             raise ValueError(f"The noise {name} must give the same result for one random_state")
+        # Nothing can rebuild a row or a column of which it sees no entry.
+        has_oracle = not (sample.mask.all(axis=0).any() or sample.mask.all(axis=1).any())
         shared = code, drawn, seeds.fit, protocol.max_iter, illustrated, data.white
         for rank, (loss, fingerprint) in itertools.product(ranks, losses.items()):
-            if loss != methods.ORACLE or not sample.mask.all():
+            if loss != methods.ORACLE or has_oracle:
                 job = Job(
                     digest(*shared, rank, fingerprint),
                     trial._replace(digest=drawn),
@@ -125,6 +127,8 @@ def run(
     if not names or len(set(names)) < len(names):
         raise ValueError(f"A study needs data sets with different names, not {names}")
     cells = {cell: job for data in datasets for cell, job in _jobs(data, protocol, code)}
+    if not cells:
+        raise ValueError("This noise has no oracle, and there is no other loss to fit")
     jobs = {job.key: job for job in cells.values()}
     outcomes: dict[str, Fit | str] = {}
     if folder:

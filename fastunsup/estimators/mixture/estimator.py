@@ -119,6 +119,10 @@ class GaussianMixture(Estimator):
 
     @property
     def _form(self) -> Full:
+        """That of the fitted arrays."""
+        return FORMS[self._fitted_type]
+
+    def _form_to_fit(self) -> Full:
         check_choice("covariance_type", self.covariance_type, FORMS)
         return FORMS[self.covariance_type]
 
@@ -136,7 +140,7 @@ class GaussianMixture(Estimator):
         refuse_sparse(rows, "GaussianMixture")
         check_choice("warm_start", self.warm_start, [False, True])
         k = check_group_count("n_components", self.n_components, rows.n_rows)
-        size = 8 * 8 * math.prod(self._form.shape(k, rows.n_features))  # eight such arrays
+        size = 8 * 8 * math.prod(self._form_to_fit().shape(k, rows.n_features))  # eight such arrays
         check_memory(size, f"A mixture of {k} {self.covariance_type} covariances")
         with one_blas_thread():
             units = measure_units(rows)
@@ -174,7 +178,7 @@ class GaussianMixture(Estimator):
         if self.reg_covar is not None:
             check_non_negative("reg_covar", self.reg_covar)
         tol = check_non_negative("tol", self.tol)
-        return EM(rows, self._form, units, self.reg_covar, tol, earlier)
+        return EM(rows, self._form_to_fit(), units, self.reg_covar, tol, earlier)
 
     def _keep_best(
         self, run: EM, rows: Rows, starts: Iterable[Parameters], dtype: np.dtype
@@ -211,7 +215,7 @@ class GaussianMixture(Estimator):
         )
 
     def _given_parameters(self, k: int, n_features: int) -> dict[str, np.ndarray]:
-        given, form = {}, self._form
+        given, form = {}, self._form_to_fit()
         if self.weights_init is not None:
             given["weights"] = weights = check_array(self.weights_init, "weights_init", (k,))
             if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:

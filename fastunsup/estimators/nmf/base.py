@@ -1,16 +1,14 @@
 """What `NMF` and `RobustNMF` share: the course of a fit, and `transform`."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.forms import is_sparse, squared_lengths
+from ...kernels.forms import is_sparse
 from ...kernels.hals import padded
 from ...kernels.rules import LOSS
-from ...kernels.survey import survey
 from ...kernels.sweep import sweep_rows
 from ...rows import Block, Rows
 from ...rows.base import Part
@@ -29,46 +27,14 @@ from ..validation import (
     check_seed,
     check_share,
 )
+from .census import Census, first_objective, for_rows, take_census
 from .coefficients import Solution, least_squares, solutions
 from .factoriser import Factoriser, Tuner
 from .objective import Elastic, Objective, Problem, fix_components
 from .probe import column_levels
 from .starts import NNDSVD, by_squared_loss, given_start, nndsvd_start, random_start
 
-_FLOAT32_REACH = 1e9  # units; beyond it, sums of squares are not safe in float32
 Readout = Callable[[Solution, Problem], np.ndarray]
-
-
-class Census(NamedTuple):
-    squares: float
-    n_observed: int
-    n_zeros: int
-
-
-def _census(block: Block) -> Census:
-    if is_sparse(block.X):
-        size = math.prod(block.X.shape)
-        return Census(
-            squared_lengths(block.X).sum(), size, size - int(np.count_nonzero(block.X.data))
-        )
-    squares, n_observed, n_zeros = 0.0, 0, 0
-    height = max(65536 // block.X.shape[1], 1)
-    for first in range(0, len(block.X), height):
-        part = block.X[first : first + height].astype(float, copy=False).ravel()
-        if block.weights.size:
-            part = part[block.weights[first : first + height].ravel() > 0]
-        if np.isnan(total := part @ part):
-            part = part[part == part]
-            total = part @ part
-        squares, n_observed = squares + total, n_observed + part.size
-        n_zeros += int(np.count_nonzero(part == 0))
-    return Census(squares, n_observed, n_zeros)
-
-
-def _reach(block: Block) -> np.ndarray:
-    """The largest value, and whether any entry is missing or weighted."""
-    _, high, has_nan = survey(block.X)
-    return np.array([[high, has_nan or block.weights.size > 0]])
 
 
 def _spread_weights(block: Block) -> Part:
@@ -136,29 +102,6 @@ class Factorisation(Transformer):
         if isinstance(X, Rows) and X.weighted:
             rows = rows.converted(_spread_weights)
         return check_values(rows, allow_nan=not rows.sparse, allow_negative=False)
-
-    def _for_rows(self, objective: Objective, rows: Rows) -> Objective:
-        if objective.beta not in (1, 2):
-            refuse_sparse(rows, f"beta_loss={objective.beta:g}")
-        high, incomplete = rows.collect(_reach).max(axis=0)
-        narrow = high < _FLOAT32_REACH * objective.unit and 1 <= objective.beta <= 3
-        dtype = objective.dtype if narrow else np.dtype(float)
-        return objective._replace(complete=not incomplete, dtype=dtype)
-
-    def _first_objective(self, rows: Rows, rank: int, census: Census) -> Objective:
-        if not census.n_observed:
-            raise ValueError("X has nothing to fit: every entry is NaN or has no weight")
-        unit, ones = (
-            float(np.sqrt(census.squares / census.n_observed)) or 1.0,
-            np.ones(rows.n_features),
-        )
-        objective = Objective(rank, unit, np.dtype(np.float32), True, ones, ones, ones)
-        if not rows.weighted:
-            return objective
-        largest = rows.collect(lambda block: block.weights.max(axis=0, keepdims=True))
-        emphases = largest.max(axis=0) / largest.max()
-        emphases = np.where(emphases > 0, np.maximum(emphases, 1e-30), 1)
-        return objective._replace(emphases=emphases, weight_unit=float(largest.max()))
 
     def _penalised(self, objective: Objective, rows: Rows) -> Objective:
         alpha_W = check_non_negative("alpha_W", self.alpha_W)
@@ -237,9 +180,9 @@ class Factorisation(Transformer):
         rank, rng = self._rank(rows, H), check_seed(self.random_state)
         check_memory(64 * rank * (rank + rows.n_features), f"NMF with {rank} components")
         with one_blas_thread():
-            census = rows.summarise(_census)
-            plan = self._plan(rows, self._first_objective(rows, rank, census), census, rng)
-            objective = self._penalised(self._for_rows(plan.objective, rows), rows)
+            census = rows.summarise(take_census)
+            plan = self._plan(rows, first_objective(rows, rank, census), census, rng)
+            objective = self._penalised(for_rows(plan.objective, rows), rows)
             squares = census.squares / objective.unit**2
             start = self._start(rows, objective, (W, H), rng)
             if objective.beta != 2 and not objective.plain and self.init != "custom":
@@ -274,7 +217,7 @@ class Factorisation(Transformer):
     def _read(self, rows: Rows, readout: Readout, width: int) -> np.ndarray:
         """Solve for the rows' coefficients, and collect what `readout` makes of them."""
         self._check_columns(rows)
-        objective = self._for_rows(self._objective, rows)._replace(plain=False, direct=False)
+        objective = for_rows(self._objective, rows)._replace(plain=False, direct=False)
         if not rows.weighted:
             on_rows = Elastic(*(part * objective.weight_unit for part in objective.on_rows))
             objective = objective._replace(

@@ -4,6 +4,7 @@ The engine works on X / unit, where the unit is the typical size of an entry, so
 depends on the data's units.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from ...kernels.losses import Loss
 from ...kernels.multiplicative import Scaling, rescale
 from ...kernels.rules import Rule, beta_divergence, itakura_saito, kullback_leibler, squared
 from ...kernels.sweep import Data, Side
+from ...kernels.tasks import map_slices
 
 SQUARED = Rule(squared)
 _LEAST_SHARE = 1e-6
+_GRAM_WORK = 1 << 25  # multiply-adds that are worth a thread
 
 
 def per_item(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -99,7 +102,10 @@ class Objective(NamedTuple):
         if self.beta != 2:
             return items.sum(axis=1, keepdims=True)
         even = self.complete and not self.row_loss
-        return (items if even else items * side.emphases[:n_items]) @ items.T
+        left = items if even else items * side.emphases[:n_items]
+        height = max(_GRAM_WORK // len(items) ** 2, 1024)
+        parts = map_slices(lambda part: left[:, part] @ items[:, part].T, n_items, height)
+        return functools.reduce(np.add, parts)
 
     def step(
         self,

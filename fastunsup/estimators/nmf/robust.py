@@ -10,7 +10,8 @@ from ..inputs import Data
 from ..loop import Callback
 from ..methods import per_row
 from ..validation import Seed, check_choice, check_non_negative
-from .base import Census, Factorisation, Plan
+from .base import Factorisation, Plan
+from .census import Census
 from .coefficients import Solution
 from .objective import SQUARED, Objective, Problem, weigh_rows
 from .outliers import Mixture, find_atoms

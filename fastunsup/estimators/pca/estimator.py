@@ -106,7 +106,9 @@ class PCA(Transformer):
         if self.random_state is not None:
             check_seed(self.random_state)
         if seen.n_samples < 2 or not seen.divisor > 0:
-            raise ValueError("PCA needs 2 rows of positive weight for a variance, not n_samples=1")
+            raise ValueError(
+                "A variance needs 2 rows of more than negligible weight, not n_samples=1"
+            )
         n_samples = seen.weight / (seen.weight - seen.divisor)
         rule = rank_rule(self.n_components, n_samples, seen.n_samples, n_features)
         return Request(rule, self.standardize, seen.divisor)
@@ -192,7 +194,7 @@ class PCA(Transformer):
         return self.mean_.astype(np.promote_types(rows.float_type, self.mean_.dtype))
 
     def _coordinates(self, rows: Rows) -> np.ndarray:
-        axes = self.components_ / self.scale_ if self.standardize else self.components_
+        axes = self.components_ if (self.scale_ == 1).all() else self.components_ / self.scale_
         if self.whiten:
             deviations = self._deviations()
             axes = axes / np.where(deviations > 0, deviations, np.inf)[:, None]

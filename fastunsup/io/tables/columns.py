@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from .source import Source
+from .source import Source, folded
 
 _log = logging.getLogger(__name__)
 
@@ -23,10 +23,6 @@ def brief(names: Sequence[str]) -> str:
     return ", ".join([*names[:8], "..."] if len(names) > 8 else names)
 
 
-def _folded(name: str) -> str:
-    return " ".join(name.split()).casefold()
-
-
 def by_name(source: Source, names: Iterable[str]) -> list[int]:
     """Exactly, or else whatever the letter case. A list column's name stands for all its places."""
     exact: dict[str, list[int]] = {}
@@ -34,12 +30,12 @@ def by_name(source: Source, names: Iterable[str]) -> list[int]:
     for i, name in enumerate(source.names):
         for key in dict.fromkeys([name, re.sub(r"\[\d+\]$", "", name)]):
             exact.setdefault(key, []).append(i)
-            loose.setdefault(_folded(key), []).append(i)
+            loose.setdefault(folded(key), []).append(i)
     places = []
     for name in names:
-        if not (found := exact.get(name) or loose.get(_folded(name))):
+        if not (found := exact.get(name) or loose.get(folded(name))):
             raise ValueError(f"{source.path} has no column {name!r}; it has {brief(source.names)}")
-        if len({_folded(source.names[i]) for i in found}) < len(found):
+        if len({folded(source.names[i]) for i in found}) < len(found):
             raise ValueError(f"{source.path} has {len(found)} columns named {name!r}")
         places += found
     return places
@@ -48,17 +44,20 @@ def by_name(source: Source, names: Iterable[str]) -> list[int]:
 def _chosen(source: Source, words: Iterable[str]) -> list[int]:
     """Each word is a name, a number from 1, or a range of either such as 2..5."""
 
-    def one(word: str) -> list[int]:
-        if word not in source.names and word.isdecimal() and 0 < int(word) <= len(source.names):
-            return [int(word) - 1]
-        return by_name(source, [word])
+    def one(word: str, *others: str) -> list[int]:
+        by_place = word.isdecimal() and not {word, *others} <= set(source.names)
+        return (
+            [int(word) - 1]
+            if by_place and 0 < int(word) <= len(source.names)
+            else by_name(source, [word])
+        )
 
     places: list[int] = []
     for word in map(str, words):
         low, dots, high = word.partition("..")
         if not dots or word in source.names:
             places += one(word)
-        elif not (span := range(one(low)[0], one(high)[-1] + 1)):
+        elif not (span := range(one(low, high)[0], one(high, low)[-1] + 1)):
             raise ValueError(f"The range of columns {word} runs backwards")
         else:
             places += span
@@ -78,7 +77,7 @@ def choose(
     if not features or len(weights) > 1:
         raise ValueError(f"{source.path}: there must be a feature, and at most one weight column")
     for name in (source.names[i] for i in features if not wanted):
-        if re.fullmatch(r"(.*[_ ])?id|index", _folded(name)):
+        if re.fullmatch(r"(.*[_ ])?id|index", folded(name)):
             _log.warning("Column %s is used as a feature. If it labels rows, pass --id", name)
     by_name(source, (source.names[i] for i in features))  # refuses a name that is there twice
     return Choice(features, carried, weights)

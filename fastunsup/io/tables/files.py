@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,14 +13,26 @@ from .arrays import ArraySource, ImageSource
 from .source import Options, Source
 
 _log = logging.getLogger(__name__)
+_HIDDEN = ".", "_", "~$"  # spreadsheets and Spark leave lock files and markers under such names
+_OTHER_FORMATS = (
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".feather",
+    ".arrow",
+    ".json",
+    ".h5",
+    ".bz2",
+    ".xz",
+    ".zst",
+)
 _ENDINGS = "csv", "tsv", "tab", "txt", "dat", "data", "parquet", "pq", "npy", "npz", "mat", "mtx"
 
 
 def _in_folder(folder: Path) -> list[Path]:
     """Its tables, or the folder itself if it mostly holds images."""
     inside = [file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()]
-    # Spreadsheets and Spark leave lock files and markers under such names.
-    visible = [f for f in inside if not any(part.startswith((".", "_", "~$")) for part in f.parts)]
+    visible = [f for f in inside if not any(part.startswith(_HIDDEN) for part in f.parts)]
     tables = [f for f in visible if f.name.lower().removesuffix(".gz").split(".")[-1] in _ENDINGS]
     if sum(map(is_face, visible)) > len(tables):
         return [folder]
@@ -35,7 +48,11 @@ def _in_folder(folder: Path) -> list[Path]:
 def find_files(patterns: Iterable[PathLike]) -> Iterator[Path]:
     for pattern in map(Path, patterns):
         matches = glob.iglob(str(pattern), recursive=True)  # noqa: PTH207  (it may be absolute)
-        found = [pattern] if pattern.exists() else map(Path, matches)
+        found = (
+            [pattern]
+            if pattern.exists()
+            else [p for p in map(Path, matches) if not p.name.startswith(_HIDDEN)]
+        )
         if not (paths := sorted(found, key=natural_order)):
             raise ValueError(f"{pattern}: no such file")
         for path in paths:
@@ -44,12 +61,14 @@ def find_files(patterns: Iterable[PathLike]) -> Iterator[Path]:
 
 def open_source(path: Path, options: Options) -> Source:
     """The format is told by the first bytes."""
-    if path.is_dir() or path.suffix.lower() == ".zip":
+    if path.is_dir() or re.search(r"(?<!\.csv)\.zip$", path.name.lower()):
         return ImageSource(path, options)
     if not path.is_file():
         raise ValueError(f"{path} is a pipe or a device: save its content to a file first")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise ValueError(f"{path} is a spreadsheet: save it as CSV")
+    if path.suffix.lower() in _OTHER_FORMATS or path.name.lower().endswith(".csv.zip"):
+        raise ValueError(f"{path}: {path.suffix} files are not read. Save it as CSV or Parquet")
+    if is_face(Path(path.name)):
+        raise ValueError(f"{path} is one image: give a folder of them")
     with path.open("rb") as file:
         start = file.read(64)
     market = start.lower().startswith(b"%%matrixmarket") or path.name.endswith(".mtx.gz")

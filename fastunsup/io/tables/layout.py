@@ -7,14 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .source import Options
+from .source import NoRows, Options, folded
 
 _log = logging.getLogger(__name__)
 MISSING = "", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"
-_NUMBER = r"[-+]?(([0-9]+{0}?[0-9]*|{0}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
-_NUMBERS = {
-    mark: re.compile(_NUMBER.format(f"[{mark}]"), re.IGNORECASE) for mark in (".", ",", ".,")
-}
+_NUMBER = r"[-+]?(([0-9]+({0}[0-9]*)?|{0}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
+_NUMBERS = {mark: re.compile(_NUMBER.format(f"[{mark}]"), re.I) for mark in (".", ",", ".,")}
+_SEPARATORS = ";\t|, "  # in a tie the first wins: beside it, a comma is a decimal mark
 
 
 class Line(NamedTuple):
@@ -28,8 +27,30 @@ class Layout(NamedTuple):
     start: int  # the number of lines before the data
     width: int
     names: list[str] | None
-    comments: bool  # whether a line that starts with # cannot be data
     claimed_rows: int | None  # if the first row may be the shape of the rest
+
+
+class Body(NamedTuple):
+    """What the later lines of the head look like."""
+
+    width: int
+    numeric: list[int]
+
+    def numbers_and_texts(self, row: Line) -> tuple[list[str], list[str]]:
+        """In the numeric columns. A row of another width has neither."""
+        cells = [row.cells[j] for j in self.numeric] if len(row.cells) == self.width else []
+        return list(filter(is_number, cells)), list(filter(is_text, cells))
+
+    def is_data(self, row: Line) -> bool:
+        numbers, texts = self.numbers_and_texts(row)
+        is_marked_missing = len(row.cells) == self.width and all(row.cells[j] for j in self.numeric)
+        return not texts and (bool(numbers) or is_marked_missing)
+
+    def is_header(self, row: Line) -> bool:
+        cells = [""] * (len(row.cells) == self.width - 1 > 1) + row.cells  # R names no row names
+        numbers, texts = self.numbers_and_texts(Line(row.number, cells))
+        padded_title = self.width > 1 and not any(cells[1:]) and len(self.numeric) > 1
+        return bool(texts) and not numbers and not padded_title
 
 
 def is_number(cell: str, decimal: str = ".,") -> bool:
@@ -46,19 +67,35 @@ def split(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _separator(lines: Sequence[str]) -> str:
-    """From the later lines with digits, which are data if any are."""
-    numeric = [line for line in lines if re.search("[0-9]", line)]
-    numeric = [line for line in numeric if not line.startswith("#")] or numeric
-    sniffer = csv.Sniffer()
-    sniffer.preferred = [";", "\t", "|", ","]  # beside any of the others, a comma is a decimal mark
-    votes: Counter[str] = Counter()
-    for line in numeric[len(numeric) // 2 :][-9:]:
-        try:
-            votes[sniffer.sniff(re.sub('".*?"|\'', "", line[:2000]), ";\t|,").delimiter] += 1
-        except csv.Error:
-            votes[" "] += 1
-    return votes.most_common(1)[0][0] if votes else ","
+def is_comment(cells: list[str], width: int, separator: str) -> bool:
+    """A row may start with # too: with an id, or with a spreadsheet's #DIV/0!."""
+    like_a_row = any(map(is_number, cells[1:])) or re.fullmatch("#[A-Z/0]+[!?A]", cells[0])
+    set_apart = separator == " " and cells[0] == "#"
+    return cells[0].startswith("#") and (set_apart or len(cells) != width or not like_a_row)
+
+
+def _separator(lines: Sequence[str], decimal: str | None) -> str:
+    """The one under which the later lines hold the most numbers."""
+    filled = [line[:2000] for line in lines if re.search("[0-9]", line)]
+    later = filled[len(filled) // 2 :][-9:]
+    return max(
+        _SEPARATORS.replace(decimal or ".", ""),
+        key=lambda mark: sum(is_number(cell) for line in later for cell in split(line, mark)),
+    )
+
+
+def _body(rows: list[Line]) -> Body:
+    numbered = [row for row in rows if any(map(is_number, row.cells))]
+    later = [row for row in numbered if not row.cells[0].startswith("#")] or numbered
+    if not (later := later[len(later) // 2 :]):
+        if len(rows) <= 1:
+            raise NoRows("it is empty, or has only a header")
+        raise ValueError(f"it has no column of numbers; one line starts {rows[-1].cells[0][:40]!r}")
+    ((width, _),) = Counter(len(row.cells) for row in later).most_common(1)
+    columns = enumerate(zip(*(row.cells for row in later if len(row.cells) == width), strict=True))
+    return Body(
+        width, [j for j, c in columns if sum(map(is_number, c)) >= max(sum(map(is_text, c)), 1)]
+    )
 
 
 def _decimal(rows: list[Line], columns: list[int], separator: str) -> str:
@@ -87,99 +124,113 @@ def shape_error(line: int) -> str:
     )
 
 
-def _names(above: list[Line], numeric: list[int], width: int) -> list[str] | None:
-    """The header among the lines above the data. All others must be titles, and not broken data."""
+def _problem(row: Line, what: str) -> ValueError:
+    return ValueError(f"line {row.number} {what}, or skip it with --skip-rows {row.number}")
 
-    def is_header(row: Line) -> bool:
-        cells = [""] * (len(row.cells) == width - 1 > 1) + row.cells  # R has no name for row names
-        full = len(cells) == width and 2 * sum(map(bool, cells)) >= width + (
-            bool(cells[0]) and width > 1
+
+def _check_title(row: Line, body: Body, header: Line | None) -> None:
+    """A line above the table must not be broken data."""
+    filled, (numbers, texts) = list(filter(None, row.cells)), body.numbers_and_texts(row)
+    if _shape_claim(row.cells, body.width) is not None:
+        raise ValueError(shape_error(row.number))
+    if (
+        header
+        and row.number == header.number - 1
+        and body.width > 1
+        and texts
+        and body.is_header(row)
+    ):
+        raise _problem(row, "and the next both look like headers. Mend one")
+    if numbers and not header:
+        raise _problem(
+            row,
+            f"has {texts[0][:40]!r} among numbers. If it holds names, pass --header; else mend it",
         )
-        return full and not any(is_number(cells[j]) for j in numeric)
-
-    def problem(row: Line, what: str) -> ValueError:
-        return ValueError(
-            f"line {row.number} {what}. Mend it, or skip it with --skip-rows {row.number}"
+    starts_as_title = is_text(filled[0]) and 0 in body.numeric
+    if all(map(is_number, filled)) or (
+        not header and any(map(is_number, filled)) and not starts_as_title
+    ):
+        raise _problem(
+            row, f"has {len(row.cells)} cells, but later lines have {body.width}. Mend it"
         )
 
-    header = above.pop() if above and is_header(above[-1]) else None
-    for row in above[::-1]:
-        if _shape_claim(row.cells, width) is not None:
-            raise ValueError(shape_error(row.number))
-        if (
-            header
-            and row.number == header.number - 1
-            and len(row.cells) == width > 1
-            and is_header(row)
-        ):
-            raise problem(row, "and the next both look like headers")
-        filled = [cell for cell in row.cells if cell]
-        n_numbers = sum(map(is_number, filled))
-        if n_numbers == len(filled) or (
-            not header
-            and n_numbers
-            and len(row.cells) != width
-            and not (is_text(filled[0]) and 0 in numeric)
-        ):
-            raise problem(row, f"has {len(row.cells)} cells, but later lines have {width}")
-        if not header and n_numbers and len(row.cells) == width:
-            column = next(j for j in numeric if is_text(row.cells[j]))
-            raise ValueError(
-                f"line {row.number}, column {column + 1}: {row.cells[column][:40]!r} is not a "
-                "number, but others in that line are. If it holds the names, pass --header"
-            )
-    return header and [""] * (width - len(header.cells)) + header.cells
+
+def _counts_up(row: Line, body: Body) -> bool:
+    """From 0 or from a year, as the names of a frame's columns may."""
+    numbers = body.numbers_and_texts(row)[0]
+    first = (
+        int(numbers[0]) if len(numbers) > 1 and re.fullmatch(r"0|(19|20)\d\d", numbers[0]) else -1
+    )
+    return first >= 0 and numbers == [str(first + i) for i in range(len(numbers))]
+
+
+def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line | None, int]:
+    """The header if there is one, and the place of the first row of data."""
+    first = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
+    wanted, header = {folded(name) for name in expected if is_text(name)}, None
+    for i, row in enumerate(rows[: first + 1]):
+        is_named = len(row.cells) == body.width and not wanted.isdisjoint(map(folded, row.cells))
+        is_frame = not row.cells[0] and _counts_up(row, body)
+        if is_named or is_frame or body.is_header(row):
+            header, first = row, i + 1
+    for row in rows[: first - bool(header)][::-1]:
+        _check_title(row, body, header)
+    if not header and _counts_up(rows[first], body) and not _counts_up(rows[-1], body):
+        if is_text(rows[first].cells[0]):
+            raise _problem(rows[first], "may hold names or data. Pass --header or --no-header")
+        _log.warning(
+            "Line %d counts up, and is read as data. If it holds names, pass --header",
+            rows[first].number,
+        )
+    return header, first
+
+
+def _commented_names(line: str, body: Body, separator: str) -> list[str] | None:
+    """NumPy writes its header as a comment, and a first column may be named #."""
+    forms = split(line.lstrip("# "), separator), split(line, separator)
+    fitting = (cells for cells in forms if len(cells) == body.width and all(map(is_text, cells)))
+    return (
+        next(fitting, None)
+        if line.startswith("#") and (separator != " " or len(forms[0]) == body.width)
+        else None
+    )
 
 
 def find_layout(lines: Sequence[str], options: Options) -> Layout:
     """`lines` follow the skipped rows."""
-    separator = options.separator or _separator(lines)
+    separator = options.separator or _separator(lines, options.decimal)
     every = (Line(i, split(line, separator)) for i, line in enumerate(lines, options.skip_rows + 1))
-    rows = [row for row in every if any(row.cells)]
-    plain = [row for row in rows if not row.cells[0].startswith("#")]
-    later = plain if any(is_number(cell) for row in plain for cell in row.cells) else rows
-    if not (later := later[len(later) // 2 :]):
-        raise ValueError("it is empty")
-    ((width, _),) = Counter(len(row.cells) for row in later).most_common(1)
-    later = [row for row in later if len(row.cells) == width]
-    numeric = [j for j in range(width) if 2 * sum(is_text(r.cells[j]) for r in later) <= len(later)]
-    if not numeric:
-        raise ValueError(
-            f"it has no column of numbers; line {later[0].number} starts {later[0].cells[0][:40]!r}"
-        )
-
-    def is_data(row: Line) -> bool:
-        cells = [row.cells[j] for j in numeric] if len(row.cells) == width else []
-        return bool(cells) and not any(map(is_text, cells))
-
-    names = rows.pop(0).cells if options.header else None
-    if names and len(names) != width:
-        raise ValueError(f"the header has {len(names)} names, but the rows have {width} cells")
-    if not rows:
-        raise ValueError("it has a header and no rows")
-    if options.header is not None:
-        first = rows[0]
+    body = _body(filled := [row for row in every if any(row.cells)])
+    rows = [row for row in filled if not is_comment(row.cells, body.width, separator)]
+    if options.header is None and rows:
+        header, first = _header(rows, body, options.expected)
     else:
-        first = next(filter(is_data, rows), later[0])
-        above = [row for row in rows if row.number < first.number]
-        if above and above[-1].cells[0].startswith("#"):  # NumPy writes its header as a comment
-            cells = split(lines[above[-1].number - options.skip_rows - 1].lstrip("# "), separator)
-            names = cells if len(cells) == width and all(map(is_text, cells)) else None
-            names = (
-                above[-1].cells
-                if above[-1].cells[0] == "#" and len(above[-1].cells) == width
-                else names
-            )
-        names = (
-            _names([r for r in above if not r.cells[0].startswith("#")], numeric, width) or names
+        header, rows, first = (
+            (filled[0], [r for r in rows if r is not filled[0]], 0)
+            if options.header
+            else (None, rows, 0)
         )
-        if not names and width > 2 and first.cells == list(map(str, range(width))):
-            _log.warning("Line %d counts from 0 and is read as data; see --header", first.number)
-    data = [row for row in rows if row.number >= first.number and len(row.cells) == width]
-    decimal = options.decimal or _decimal(data, numeric, separator)
-    claim = (
-        None
-        if names or options.header is not None or options.skip_rows
-        else _shape_claim(first.cells, width)
+    if first >= len(rows):
+        raise NoRows("it has only a header")
+    data = [row for row in rows[first:] if len(row.cells) == body.width]
+    start, names = (
+        rows[first].number - 1,
+        header and [""] * (body.width - len(header.cells)) + header.cells,
     )
-    return Layout(separator, decimal, first.number - 1, width, names, 0 in numeric, claim)
+    if options.header and header and len(header.cells) != body.width:
+        raise ValueError(
+            f"the header has {len(header.cells)} names, but rows have {body.width} cells"
+        )
+    if not names and options.header is None and start > options.skip_rows:
+        names = _commented_names(above := lines[start - options.skip_rows - 1], body, separator)
+        whole = separator == "," and all(
+            c.lstrip("-").isdecimal() for row in data for c in row.cells
+        )
+        if whole and body.width == 2 and re.fullmatch(r"\w+\s*", above) and not options.decimal:
+            raise _problem(
+                rows[first - 1], "may name one column with decimal commas. Pass --decimal ,"
+            )
+    decimal = options.decimal or _decimal(data, body.numeric, separator)
+    settled = names or options.header is not None or options.skip_rows
+    claim = None if settled else _shape_claim(rows[first].cells, body.width)
+    return Layout(separator, decimal, start, body.width, names, claim)

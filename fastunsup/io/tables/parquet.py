@@ -53,8 +53,11 @@ class ParquetSource(Source):
                 raise ValueError(f"{self.path}: not a readable Parquet file: {error}") from None
 
     def _first_length(self, file: Any, name: str) -> int:
-        cells = (batch[0].drop_null() for batch in file.iter_batches(64, columns=[name]))
-        return max(next((len(found[0]) for found in cells if len(found)), 1), 1)
+        longest = (
+            pc.max(pc.list_value_length(b[0])).as_py()
+            for b in file.iter_batches(64, columns=[name])
+        )
+        return next(filter(None, longest), 1)
 
     def _type(self, column: int) -> Any:
         kind = self._schema.field(self._places[column][0]).type
@@ -63,6 +66,9 @@ class ParquetSource(Source):
     def dtype(self, columns: list[int]) -> np.dtype:
         narrow = all(self._type(column) in (pa.float32(), pa.float16()) for column in columns)
         return np.dtype(np.float32 if narrow else float)
+
+    def id_type(self, column: int) -> object:
+        return str(self._type(column))
 
     def _cast(self, values: Any, kind: Any, column: int, first: int, per_row: int = 1) -> Any:
         if _is_numeric(values.type):
@@ -86,7 +92,7 @@ class ParquetSource(Source):
         for row in np.flatnonzero(lengths != length)[:1]:
             raise ValueError(
                 f"{self.path}, {rows_from(first)(row)}, column {name}: the list has "
-                f"{lengths[row]} values, but the first has {length}"
+                f"{lengths[row]} values, but others have {length}"
             )
         values = self._cast(lists.flatten(), kind, columns[0], first, length)
         matrix = np.full((len(lists), length), np.nan, kind.to_pandas_dtype())

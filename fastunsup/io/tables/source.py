@@ -18,6 +18,15 @@ class Options(NamedTuple):
     encoding: str = "utf-8-sig"
     variable: str | None = None  # among the arrays of a MATLAB or NPZ file
     reduce: int = 1  # for images
+    expected: Sequence[str] = ()  # names of columns, by which a header can be known
+
+
+class NoRows(ValueError):
+    """A file has no rows, which does no harm if others have some."""
+
+
+def folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
 
 
 class Piece(NamedTuple):
@@ -44,6 +53,10 @@ class Source(ABC):
 
     def dtype(self, columns: list[int]) -> np.dtype:
         return np.dtype(float)
+
+    def id_type(self, column: int) -> object:
+        """Equal for ids that need no cast to be joined."""
+        return self.dtype([column])
 
     @abstractmethod
     def pieces(self, numbers: list[int], texts: list[int], height: int) -> Iterator[Piece]:

@@ -1,6 +1,7 @@
 """Several files as one checked table, cut into chunks that do not depend on the files."""
 
 import itertools
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,8 +18,10 @@ from ...rows.store import Store
 from ..atomic import PathLike
 from .columns import Choice, choose, match
 from .files import find_files, open_source
-from .source import Options, Piece, Source
+from .source import NoRows, Options, Piece, Source
+from .writers import as_strings
 
+_log = logging.getLogger(__name__)
 _CHUNK_ENTRIES, _MOST_CHUNK_ROWS = 1 << 22, 1 << 18
 _LEAST_BUDGET = 1 << 20
 _SHARE_HELD = 0.5  # of the budget; the rest is for the chunk in hand
@@ -79,15 +82,29 @@ class Table:
     def __init__(
         self, paths: Iterable[PathLike], options: Options, memory: str | float | None = None
     ) -> None:
-        self.budget = parse_size(memory)
+        self.budget, self.options = parse_size(memory), options
         self.paths = list({path.resolve(): path for path in find_files(paths)}.values())
         if not self.paths:
             raise ValueError("No input file is given")
-        self.sources = [open_source(path, options) for path in self.paths]
-        self.first, self.sparse = self.sources[0], bool(self.sources[0].row_size)
+        self.sources: list[Source] = []
+        for path in self.paths:
+            try:
+                self.sources.append(open_source(path, options))
+            except NoRows as error:
+                if path == self.paths[-1] and not self.sources:
+                    raise
+                _log.warning("skipped %s", error)
+        # The columns are chosen in the first file that names them.
+        self.first = next((s for s in self.sources if s.named), self.sources[0])
+        self.sparse = bool(self.first.row_size)
         for source in self.sources:
             if bool(source.row_size) != self.sparse:
                 raise ValueError(f"Only one of {self.first.path} and {source.path} is sparse")
+            if source.shape and self.first.shape not in (None, source.shape):
+                raise ValueError(
+                    f"{source.path} has images of shape {source.shape}, "
+                    f"but {self.first.path} of {self.first.shape}"
+                )
 
     def select(
         self, columns: Sequence[str] = (), ids: Sequence[str] = (), weight: str | None = None
@@ -95,8 +112,14 @@ class Table:
         self.use(choose(self.first, columns, ids, weight), only_these=not columns)
 
     def use(self, choice: Choice, only_these: bool = False) -> None:
-        others = (match(source, self.first, choice, only_these) for source in self.sources[1:])
-        self.choices = [choice, *others]
+        everywhere = set.intersection(*(set(s.names) for s in self.sources))
+        lone = [i for i in self.first.own_ids if self.first.names[i] not in everywhere]
+        choice = choice._replace(ids=[i for i in choice.ids if i not in lone])
+        self.choices = [
+            choice if s is self.first else match(s, self.first, choice, only_these)
+            for s in self.sources
+        ]
+        self.choice = choice
         self.names, self.id_names = ([self.first.names[i] for i in part] for part in choice[:2])
         kinds = [s.dtype(c.features) for s, c in zip(self.sources, self.choices, strict=True)]
         narrow = all(kind.kind == "f" and kind.itemsize <= 4 for kind in kinds)
@@ -160,14 +183,17 @@ class Table:
     ) -> Iterator[Chunk]:
         """`n_outputs` is the width of what the caller makes of a row."""
         height = self._height(n_outputs)
-        several = len(self.sources) > 1
+        id_types = {
+            tuple(map(s.id_type, c.ids)) for s, c in zip(self.sources, self.choices, strict=True)
+        }
 
         def read(source: Source, choice: Choice) -> Iterator[Chunk]:
             for piece in source.pieces(choice.features + choice.weight, choice.ids, height):
                 chunk = self._checked(piece, source, choice, allow_nan, allow_negative)
-                # Files may give an id different types.
                 yield (
-                    chunk._replace(ids=[c.cast("string") for c in chunk.ids]) if several else chunk
+                    chunk._replace(ids=list(map(as_strings, chunk.ids)))
+                    if len(id_types) > 1
+                    else chunk
                 )
 
         return _evened(itertools.chain.from_iterable(map(read, self.sources, self.choices)), height)
@@ -193,10 +219,10 @@ def read_table(
 
     Text is parsed once. What does not fit in `memory` is kept in the folder `scratch`.
     """
-    table = Table(
-        [paths] if isinstance(paths, str | os.PathLike) else paths, Options(**options), memory
-    )
-    table.select([columns] if isinstance(columns, str) else columns, (), weight)
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    columns = [columns] if isinstance(columns, str) else list(map(str, columns))
+    table = Table(paths, Options(**options, expected=[*columns, weight or ""]), memory)
+    table.select(columns, (), weight)
     store = table.store(Path(scratch) if scratch else None)
     rows = TableRows((store.keep(chunk[:2]) for chunk in table.chunks(allow_nan=True)), store)
     rows.column_names = table.names if table.first.named else None

@@ -15,8 +15,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .layout import MISSING, find_layout, is_text, shape_error
-from .source import Options, Piece, Source, numbered
+from .layout import MISSING, find_layout, is_comment, is_text, shape_error, split
+from .source import NoRows, Options, Piece, Source, numbered
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
 _LONGEST_LINE = 1 << 24
@@ -37,16 +37,16 @@ class TextSource(Source):
         try:
             self._layout = find_layout(head, options)
         except (ValueError, csv.Error) as error:
-            raise ValueError(
-                f"{path}{', ' if str(error).startswith('line') else ': '}{error}"
-            ) from None
+            kind = NoRows if isinstance(error, NoRows) else ValueError
+            raise kind(f"{path}{', ' if str(error).startswith('line') else ': '}{error}") from None
         names, self.named = self._layout.names or [], bool(self._layout.names)
-        self.own_ids = [0] * (names[:1] == [""] or names[:1] in (["#"], ["Unnamed: 0"]))
+        unnamed = itertools.takewhile(lambda name: re.fullmatch(r"#?|Unnamed: \d", name), names)
+        self.own_ids = list(range(len(list(unnamed))))
         self.names = [
             given or default
             for given, default in itertools.zip_longest(names, numbered(self._layout.width))
         ]
-        self.names[: len(self.own_ids)] = ["index"] * len(self.own_ids)
+        self.names[: len(self.own_ids)] = [f"index{i or ''}" for i in self.own_ids]
         # Separators at the ends of all lines leave columns with no name and nothing in them.
         rows = [
             c for _, c in self._rows("".join(head[self._layout.start - options.skip_rows :]), 0)
@@ -55,6 +55,9 @@ class TextSource(Source):
             any(c[len(self.names) - 1 :]) for c in [names, *rows]
         ):
             self.names.pop()
+
+    def id_type(self, column: int) -> object:
+        return "string"
 
     @contextlib.contextmanager
     def _opened(self, n_skipped: int) -> Iterator[IO[str]]:
@@ -90,12 +93,15 @@ class TextSource(Source):
 
     def _tidy(self, text: str) -> str:
         """With comments and rows of empty cells made blank, so that lines keep their numbers."""
-        if self._layout.separator == " ":
+        separator, _, _, width, *_ = self._layout
+
+        def uncommented(line: re.Match) -> str:
+            return "" if is_comment(split(line[0], separator), width, separator) else line[0]
+
+        if separator == " ":
             text = "\n".join(" ".join(line.split()) for line in text.split("\n"))
-        comment = r"|[ \t]*#(?!N/A).*" * self._layout.comments
-        return re.sub(
-            f'(?m)^([ \t{re.escape(self._layout.separator)}]+|("",)+""{comment})$', "", text
-        )
+        text = re.sub(f'(?m)^([ \t{re.escape(separator)}]+|("",)+"")$', "", text)
+        return re.sub("(?m)^[ ]*#.*", uncommented, text) if "#" in text else text
 
     def _rows(self, text: str, before: int) -> Iterator[tuple[str, list[str]]]:
         reader = csv.reader(StringIO(self._tidy(text)), delimiter=self._layout.separator)
@@ -141,7 +147,7 @@ class TextSource(Source):
         def place(row: int) -> str:
             return next(itertools.islice(self._rows(text, before), row, None))[0]
 
-        if not (self._layout.comments and "#" in text):
+        if "#" not in text:
             with contextlib.suppress(pa.ArrowInvalid):
                 X, ids = self._parse(text, numbers, texts)
                 if not np.isnan(X[:, 0]).any():

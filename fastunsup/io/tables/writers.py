@@ -1,6 +1,7 @@
 """Write columns as CSV, Parquet or NPY, a chunk at a time."""
 
 import csv
+import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from io import StringIO
@@ -8,9 +9,21 @@ from typing import IO, Any
 
 import numpy as np
 
+from ...kernels.tasks import map_slices
 from ..text import FORMULA_START, csv_text
 
+_SLICE_CELLS = 1 << 16
 Columns = Mapping[str, Any]  # NumPy arrays, masked where empty, and Arrow arrays of ids
+
+
+def as_strings(column: Any) -> Any:
+    import pyarrow as pa
+
+    if pa.types.is_primitive(column.type) or "string" in str(column.type).partition("<")[0]:
+        return column.cast("string")
+    return pa.array(
+        [None if value is None else str(value) for value in column.to_pylist()], "string"
+    )
 
 
 def _as_text(column: Any) -> Any:
@@ -20,7 +33,7 @@ def _as_text(column: Any) -> Any:
 
     if pa.types.is_primitive(column.type):
         return column
-    column = column.cast("string")
+    column = as_strings(column)
     formula = pc.and_not(
         pc.match_substring_regex(column, FORMULA_START),
         pc.match_substring_regex(column, r"^[-+][0-9.]+$"),
@@ -28,17 +41,27 @@ def _as_text(column: Any) -> Any:
     return pc.if_else(formula, pc.binary_join_element_wise("'", column, ""), column)
 
 
-def _write_csv(file: IO[bytes], chunks: Iterable[Columns]) -> None:
+def _csv_lines(table: Any, part: slice) -> Any:
     import pyarrow as pa
     import pyarrow.csv
 
+    texts, lines = (
+        pa.table(list(map(_as_text, table[part].columns)), table.column_names),
+        pa.BufferOutputStream(),
+    )
+    pyarrow.csv.write_csv(texts, lines, pyarrow.csv.WriteOptions(include_header=False))
+    return lines.getvalue()
+
+
+def _write_csv(file: IO[bytes], chunks: Iterable[Columns]) -> None:
+    import pyarrow as pa
+
     for i, columns in enumerate(chunks):
-        table = pa.table(columns)
         if i == 0:
             csv.writer(line := StringIO(), lineterminator="\n").writerow(map(csv_text, columns))
             file.write(line.getvalue().encode())
-        table = pa.table(list(map(_as_text, table.columns)), table.column_names)
-        pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+        table, height = pa.table(columns), max(_SLICE_CELLS // len(columns), 256)
+        file.writelines(map_slices(functools.partial(_csv_lines, table), len(table), height))
 
 
 def _write_parquet(file: IO[bytes], chunks: Iterable[Columns]) -> None:

@@ -7,6 +7,9 @@ from ..jit import kernel
 from ..scalar import weight_of
 from .matrix import Entries, Sparse, product
 
+_CANCELLED = 1e-3  # of a row's squared length: a smaller residual is taken again by differences
+_PIECE_ENTRIES = 1 << 20
+
 
 @kernel
 def _column_sums(A: Entries, weights: np.ndarray, origin: np.ndarray, sums: np.ndarray) -> None:
@@ -58,8 +61,15 @@ def _residuals(
     centre, squares = origin.astype(float), np.square(emphases, dtype=float)
     y, back = np.split(_project(X, centre, np.vstack([axes, basis * squares])), 2, axis=1)
     own = X.with_values(X.data * (X.data - 2 * centre[X.indices])) @ squares + centre**2 @ squares
-    errors = np.maximum(own + np.vecdot(y @ (basis * squares @ basis.T) - 2 * back, y), 0)
-    return (errors + np.square(y[:, : len(penalties)] * penalties).sum(axis=1)).astype(origin.dtype)
+    errors = own + np.vecdot(y @ (basis * squares @ basis.T) - 2 * back, y)
+    cancelled = np.flatnonzero(errors < _CANCELLED * (abs(own) + centre**2 @ squares))
+    errors += np.square(y[:, : len(penalties)] * penalties).sum(axis=1)
+    for rows in np.array_split(cancelled, len(cancelled) * X.shape[1] // _PIECE_ENTRIES + 1):
+        if len(rows):
+            errors[rows] = projection.residuals(
+                X[rows].toarray(), centre, axes, basis, emphases, penalties
+            )
+    return errors.astype(origin.dtype)
 
 
 @gram.gram.register

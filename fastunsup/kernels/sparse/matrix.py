@@ -71,11 +71,9 @@ def as_sparse(X: Any, dtype: DTypeLike) -> Sparse:
             or indices.max(initial=0) >= limit
         ):
             raise ValueError("The sparse matrix is damaged: its indices lie outside its shape")
-    matrix = Sparse(X)
-    matrix = matrix.with_values(matrix.data.astype(dtype, copy=False))
-    if not matrix.has_canonical_format:
+    if not (matrix := Sparse(X)).has_canonical_format:
         (matrix := matrix.copy()).sum_duplicates()
-    return matrix
+    return matrix.with_values(matrix.data.astype(dtype, copy=False))
 
 
 def stack(parts: Sequence[Any]) -> Sparse:
