@@ -1,15 +1,18 @@
 """What the asv benchmarks share. Lower is better throughout."""
 
 import os
+import sysconfig
 import tracemalloc
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, ClassVar
 
-# Each commit gets its own kernel cache, so that going back and forth compiles nothing again.
-if "ASV_COMMIT" in os.environ:
-    os.environ["NUMBA_CACHE_DIR"] = (
-        f"{os.environ['ASV_ENV_DIR']}/kernels/{os.environ['ASV_COMMIT']}"
-    )
+# Each version of the kernels gets its own cache, so that going back and forth compiles nothing.
+if environment := os.environ.get("ASV_ENV_DIR"):
+    sources = sorted(Path(sysconfig.get_path("purelib"), "fastunsup/kernels").rglob("*.py"))
+    version = zlib.crc32(b"".join(map(Path.read_bytes, sources)))
+    os.environ["NUMBA_CACHE_DIR"] = f"{environment}/kernels/{version}"
 
 SIZES, FLOAT_TYPES = ["small", "large"], ["float32", "float64"]
 # Takes the number of rows and the float type, and returns the call to measure.
