@@ -14,7 +14,7 @@ from fastunsup.report import charts
 
 LABELS = {
     "20 iterations": "k-means",
-    "EM, full, float64": "Gaussian mixture",
+    "full, float64": "Gaussian mixture",
     "PCA against any peer": "PCA",
     "Squared loss": "NMF",
     "Kullback-Leibler": "NMF, Kullback-Leibler",
