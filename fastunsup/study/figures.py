@@ -113,6 +113,7 @@ def _columns(columns: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
     axes.xaxis.tick_top()
     axes.set_xticks(step * (np.arange(len(columns)) + 0.5), list(columns), size=8, **slant)
     axes.tick_params(length=0)
+    axes.set_anchor("SW")  # spare height goes to the names
     return axes
 
 
