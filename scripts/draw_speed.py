@@ -4,8 +4,8 @@ scripts/peers lloyd em pca nmf nmf-kl nmf-robust sparse commands > log
 .venv/bin/python scripts/draw_speed.py log
 """
 
-import fileinput
 import re
+import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -23,7 +23,9 @@ LABELS = {
     "Commands": "Whole commands",
 }
 
-summaries = re.findall(r"== (.*): (.*);", "".join(fileinput.input()))
+summaries = re.findall(
+    r"== (.*): (.*);", "".join(Path(log).read_text("utf-8") for log in sys.argv[1:])
+)
 axes = Figure(figsize=(6.4, 2.9), layout="constrained").subplots()
 charts.frame("Times as fast as the fastest peer; a dot for each problem", "", axes)
 for row, start in enumerate(LABELS):
