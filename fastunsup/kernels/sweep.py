@@ -50,18 +50,19 @@ def _pack(
     rows: np.ndarray,
     first: int,
     offset: int,
+    depth: int,
     zeros: np.ndarray,
     by_rows: bool,
     panel: np.ndarray,
 ) -> None:
     if by_rows:
-        pack(X[:, offset:], rows, zeros, 1.0, panel)
+        pack(X[:, offset:], rows, zeros[:depth], 1.0, panel)
     elif first + lanes(panel) <= X.shape[1]:
-        for i in range(len(zeros)):
+        for i in range(depth):
             store(panel, i, load(X, (offset + i, first)))
     else:
         _clear(panel)
-        pack_columns(X[offset:, first:], len(zeros), zeros, 1.0, panel)
+        pack_columns(X[offset:, first:], depth, zeros, 1.0, panel)
 
 
 @inline
@@ -100,10 +101,10 @@ def _sweep(
             _clear(sums)
             for offset in range(band * _BAND, min((band + 1) * _BAND, n_others), _DEPTH):
                 depth, partner = min(_DEPTH, n_others - offset), other.factor[:, offset:]
-                _pack(X, rows, first, offset, along[2, :depth], by_rows, x)
+                _pack(X, rows, first, offset, depth, along[2], by_rows, x)
                 if rule:
                     if data.trust.size:
-                        _pack(data.trust, rows, first, offset, along[2, :depth], by_rows, trust)
+                        _pack(data.trust, rows, first, offset, depth, along[2], by_rows, trust)
                     for i in range(0, depth, TILE_VECTORS):
                         tile = multiply_add(zero_tile(like), partner.T, i, strip, 0, rank)
                         for t in range(TILE_VECTORS):

@@ -41,7 +41,7 @@ def _read_market(path: Path) -> Any:
         _check_size(n_rows, n_columns, n_entries)
         if n_entries > path.stat().st_size * (1100 if path.suffix == ".gz" else 1):
             raise ValueError(f"it is too short for the {n_entries} entries that it claims")
-        return _in_form(scipy.sparse.coo_array(scipy.io.mmread(path)))
+        return _in_form(scipy.sparse.coo_array(scipy.io.mmread(path, spmatrix=False)))
     except (ValueError, OverflowError, EOFError, RuntimeError) as error:
         raise ValueError(f"{path}: not a readable Matrix Market file: {error}") from None
 
