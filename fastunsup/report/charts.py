@@ -88,7 +88,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
     if len(names) == 2:
         axes = frame(names[0], names[1], axes)
     else:
-        axes = axes or Figure(figsize=(6, 4.6), layout="constrained").add_subplot(projection="3d")
+        axes = axes or Figure(figsize=(7, 4.6), layout="constrained").add_subplot(projection="3d")
         axes.set(xlabel=names[0], ylabel=names[1], zlabel=names[2])
         axes.set_box_aspect(None, zoom=0.85)
         axes.xaxis.labelpad = axes.yaxis.labelpad = axes.zaxis.labelpad = 10
@@ -102,7 +102,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
     ]
     if 1 < len(labels) <= _LONGEST_LEGEND:
         texts = [str(label).replace("$", r"\$") for label in labels]  # not mathematics
-        beside = 1 if len(names) == 2 else 1.12, 0.5
+        beside = 1 if len(names) == 2 else 1.05, 0.5
         axes.legend(
             marks, texts, frameon=False, loc="center left", bbox_to_anchor=beside, fontsize=8
         )
