@@ -9,7 +9,8 @@ import math
 import numpy as np
 
 from .hartigan import Partition, Proposals, add_row, descend, move_row, move_work, pass_work
-from .jit import allocator, kernel, round_up, routine, summation
+from .jit import allocator, kernel, round_up, routine, step, summation
+from .memory import scratch
 from .sample import SMALL_PASS, Sample
 from .scalar import squared_distance
 from .target import TILE_VECTORS
@@ -32,13 +33,16 @@ def _alignment(rows: np.ndarray, row: int, other: int, centres: np.ndarray, j: i
     return total
 
 
-@kernel
+@step
 def _split(sample: Sample, part: Partition, luck: np.ndarray, count: int, pick: float) -> None:
     """Halve the clusters of highest error times luck, each across a member's direction."""
-    n_slots, rows, scores = len(part.counts), sample.rows, np.zeros(len(part.counts))
+    n_slots, rows, free = len(part.counts), sample.rows, 0
+    scores, centres = scratch(n_slots, luck), scratch(part.centres.shape, part.centres)
+    halves, pivots = scratch(n_slots, np.intp), scratch(n_slots, np.intp)
     for j in range(n_slots):
-        scores[j] = part.errors[j] * luck[j]
-    halves, pivots, free = np.full(n_slots, -1), np.full(n_slots, -1), 0
+        scores[j], halves[j], pivots[j] = part.errors[j] * luck[j], -1, -1
+        for f in range(rows.shape[1]):
+            centres[j, f] = part.centres[j, f]
     for _ in range(count):
         best = -1
         for j in range(n_slots):
@@ -48,7 +52,7 @@ def _split(sample: Sample, part: Partition, luck: np.ndarray, count: int, pick: 
             free += 1
         if best >= 0:
             halves[best], free = free, free + 1
-    centres, offset = part.centres.copy(), int(pick * len(rows))
+    offset = int(pick * len(rows))
     for i in range(len(rows)):
         row = i + offset if i + offset < len(rows) else i + offset - len(rows)
         j = int(part.labels[row])
@@ -62,13 +66,13 @@ def _split(sample: Sample, part: Partition, luck: np.ndarray, count: int, pick: 
 @allocator
 def _utilities(sample: Sample, part: Partition, proposals: Proposals) -> np.ndarray:
     """What each cluster's rows would lose by going to their next best cluster."""
-    utilities = np.zeros(len(part.counts))
+    utilities = scratch(len(part.counts), part.errors)
     for row in range(len(sample.rows)):
         utilities[np.uintp(part.labels[row])] += sample.weights[row] * proposals.regrets[row]
     return utilities
 
 
-@kernel
+@step
 def _is_clear_cut(sample: Sample, part: Partition, proposals: Proposals) -> bool:
     """Whether losing any cluster would cost far more than splitting any could save."""
     utilities, least, worst = _utilities(sample, part, proposals), np.inf, 0.0
@@ -78,15 +82,16 @@ def _is_clear_cut(sample: Sample, part: Partition, proposals: Proposals) -> bool
     return least >= 3 * worst
 
 
-@kernel
+@step
 def _dissolve(
     sample: Sample, part: Partition, proposals: Proposals, luck: np.ndarray, n_kept: int
 ) -> None:
     """Free the slots of least utility times luck."""
     n_slots, n_used = len(part.counts), 0
-    utilities, heirs = _utilities(sample, part, proposals), np.full(n_slots, -1)
+    utilities, heirs = _utilities(sample, part, proposals), scratch(n_slots, np.intp)
     for j in range(n_slots):
-        n_used, utilities[j] = n_used + (part.counts[j] > 0), utilities[j] * luck[j]
+        n_used += part.counts[j] > 0
+        utilities[j], heirs[j] = utilities[j] * luck[j], -1
     for _ in range(n_used - n_kept):
         least, heir, nearest = -1, -1, np.inf
         for j in range(n_slots):
@@ -107,7 +112,7 @@ def _dissolve(
             move_row(sample, row, part, target)
 
 
-@kernel
+@step
 def _fill(sample: Sample, part: Partition) -> None:
     for j in range(len(part.counts)):
         part.counts[j] = part.masses[j] = part.errors[j] = 0
@@ -117,7 +122,7 @@ def _fill(sample: Sample, part: Partition) -> None:
         add_row(sample, row, 1, part, int(part.labels[row]))
 
 
-@kernel
+@step
 def _copy(source: Partition, goal: Partition) -> None:
     for row in range(len(source.labels)):
         goal.labels[row] = source.labels[row]
@@ -128,7 +133,7 @@ def _copy(source: Partition, goal: Partition) -> None:
             goal.centres[j, f] = source.centres[j, f]
 
 
-@kernel
+@step
 def _totals(part: Partition) -> tuple[float, int]:
     """The error and the number of clusters."""
     error, n_used = 0.0, 0
@@ -137,7 +142,7 @@ def _totals(part: Partition) -> tuple[float, int]:
     return error, n_used
 
 
-@kernel
+@step
 def _shake(uniforms: np.ndarray, spread: float, luck: np.ndarray) -> None:
     for j in range(len(luck)):
         luck[j] = np.exp(spread * uniforms[j])
@@ -151,12 +156,13 @@ def _breathe(
     proposals: Proposals,
     n_clusters: int,
     uniforms: np.ndarray,
+    luck: np.ndarray,
     budget: int,
     patience: int,
     height: int,
 ) -> None:
     n_slots = len(best.counts)
-    luck, most = np.empty(n_slots), n_slots - n_clusters
+    most = n_slots - n_clusters
     _fill(sample, best)
     _shake(uniforms, 0.0, luck)
     for _ in range(n_clusters):
@@ -228,8 +234,8 @@ def breathe(
     height = rows_per_task(len(sample.panels), work // len(sample.panels), 1)
     run = _breathe_compiled if work < SMALL_PASS else _breathe
     uniforms = rng.random(math.ceil(effort * _MOST_BREATHS) + 2 * n_slots)
-    patience = math.ceil(effort * _PATIENCE)
-    run(sample, best, trial, proposals, n_clusters, uniforms, budget, patience, height)
+    luck, patience = np.empty(n_slots), math.ceil(effort * _PATIENCE)
+    run(sample, best, trial, proposals, n_clusters, uniforms, luck, budget, patience, height)
 
     numbers, used = np.arange(n_slots), best.counts > 0
     extra = n_clusters + used[n_clusters:].nonzero()[0]

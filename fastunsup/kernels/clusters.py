@@ -10,7 +10,7 @@ from functools import singledispatch
 import numpy as np
 
 from .jit import inline, kernel, summation
-from .memory import load, prefetch_row
+from .memory import load, prefetch_row, scratch
 from .scalar import squared_distance, weight_of
 from .tasks import claim, parallel, rows_per_task
 from .vector import lane_bits, lanes, pop_lane
@@ -48,7 +48,7 @@ def _tally(
     labels: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    movers = np.empty(_RUN, np.uintp)
+    movers = scratch(_RUN, np.uintp)
     for task, start, stop in claim(queue):
         own = sums[task]
         for first in range(start, stop, _RUN):
@@ -142,7 +142,7 @@ def move_to_means(
 
     Spherical means are scaled to unit length. Works in place, and returns how far each moved.
     """
-    drifts = np.zeros(len(centres))
+    drifts = scratch(len(centres), centres)
     for j in range(len(centres)):
         if sums[j, COUNT] == 0:
             for column in range(sums.shape[1]):

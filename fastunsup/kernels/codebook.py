@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike
 
 from .coarse import NO_COARSE_CENTRES, CoarseCentres, coarse_pays, round_centres
 from .jit import helper, kernel, round_up
+from .memory import scratch
 from .scalar import squared_distance
 from .target import TILE_VECTORS
 
@@ -53,7 +54,7 @@ def _encode(
     centres: np.ndarray, doubled: np.ndarray, norms: np.ndarray, origin: np.ndarray
 ) -> tuple[float, float]:
     n_centres, n_features = centres.shape
-    spreads, sums = np.zeros(n_centres), np.zeros(n_features)
+    spreads, sums = scratch(n_centres, centres), scratch(n_features, centres)
     # Rounding grows with the distance from the origin, so a few far centres must not drag it away.
     typical, _ = _recentre(centres, spreads, np.inf, sums, origin)
     _, largest = _recentre(centres, spreads, 2 * typical, sums, origin)

@@ -50,8 +50,8 @@ def _distance_tile(
 def _distances(queue: np.ndarray, X: np.ndarray, book: Codebook, out: np.ndarray) -> None:
     like, width = book.norms, lanes(book.norms)
     panel, found, rows = (
-        scratch(X.shape[1], width, like),
-        scratch(len(like), width, like),
+        scratch((X.shape[1], width), like),
+        scratch((len(like), width), like),
         row_list(like),
     )
     for _, start, stop in claim(queue):
@@ -82,8 +82,8 @@ def _group_sums(
     queue: np.ndarray, X: np.ndarray, book: Codebook, groups: np.ndarray, out: np.ndarray
 ) -> None:
     like, width = book.norms, lanes(book.norms)
-    panel, found = scratch(X.shape[1], width, like), scratch(TILE_VECTORS, width, like)
-    sums, rows = scratch(out.shape[1], width, out), row_list(like)
+    panel, found = scratch((X.shape[1], width), like), scratch((TILE_VECTORS, width), like)
+    sums, rows = scratch((out.shape[1], width), out), row_list(like)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), rows)

@@ -70,10 +70,10 @@ def _workspace(means: np.ndarray) -> _Workspace:
     (n_components, n_features), width = means.shape, lanes(means)
     return _Workspace(
         row_list(means),
-        scratch(n_features, width, means),
-        scratch(round_up(n_features, TILE_VECTORS), width, means),
-        scratch(n_components, width, means),
-        scratch(1, width, means)[0],
+        scratch((n_features, width), means),
+        scratch((round_up(n_features, TILE_VECTORS), width), means),
+        scratch((n_components, width), means),
+        scratch(width, means),
     )
 
 

@@ -61,7 +61,7 @@ def _multiply_band(
     queue: np.ndarray, panels: np.ndarray, depth: int, mirror: bool, out: np.ndarray
 ) -> None:
     width = lanes(panels)
-    block = scratch(width, width, out)
+    block = scratch((width, width), out)
     for _, start, stop in claim(queue):
         for pair in range(start, stop):
             a = int((np.sqrt(8 * pair + 1) - 1) / 2)  # pairs count through the lower triangle

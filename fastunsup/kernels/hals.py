@@ -110,7 +110,7 @@ def _improve(
     new: Factor,
 ) -> None:
     width, rank = lanes(targets), len(targets)
-    own, work = scratch(rank, width, targets), scratch(2 * rank + 1, width, targets)
+    own, work = scratch((rank, width), targets), scratch((2 * rank + 1, width), targets)
     tiny = np.finfo(targets.dtype).tiny ** 0.5
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):

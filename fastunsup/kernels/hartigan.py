@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import helper, inline, kernel, routine, shared, summation
+from .jit import helper, inline, routine, shared, step, summation
 from .memory import load, store
 from .sample import Sample
 from .scalar import squared_distance
@@ -74,7 +74,7 @@ def move_row(sample: Sample, row: int, part: Partition, target: int) -> None:
     part.labels[row] = target
 
 
-@kernel
+@step
 def _encode_slots(part: Partition, proposals: Proposals) -> None:
     for j in range(len(part.centres)):
         norm, mass = 0.0, part.masses[j]
@@ -121,7 +121,7 @@ def _propose(queue: np.ndarray, sample: Sample, labels: np.ndarray, proposals: P
             store(proposals.gains, first, fma(own, leaving, 0 - cost))
 
 
-@kernel
+@step
 def _make_moves(sample: Sample, part: Partition, proposals: Proposals) -> tuple[float, int]:
     """Make the proposed moves that still lower the error. Returns the saving and the tries."""
     saved, n_tried, rows = 0.0, 0, sample.rows

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import njit
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from .cache import cache_for
+from .pipelines import LinkOnly, Uninterrupted
 
 # Callees inherit fastmath, so it is named on every function. Only sums opt in, and never to the
 # flags that assume away NaN and infinity.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 # Without the runtime a helper cannot allocate, and passing it an array costs no atomic count.
-_HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True}
+_HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": LinkOnly}
 ALLOCATOR_OPTIONS = _HELPER_OPTIONS | {"_nrt": True}
 INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
 
@@ -21,7 +22,9 @@ def kernel(
     function: Callable[..., Any], *, parallel: bool = False, cached: bool = True
 ) -> Callable[..., Any]:
     """Compile, on first use, a function that Python calls."""
-    dispatcher = njit(**_OPTIONS, _nrt=True, parallel=parallel)(function)
+    dispatcher = njit(**_OPTIONS, _nrt=True, parallel=parallel, pipeline_class=Uninterrupted)(
+        function
+    )
     if cached:
         dispatcher._cache = cache_for(function)
     return dispatcher
@@ -52,8 +55,19 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
     return register_jitable(**INLINE_OPTIONS)(function)
 
 
+def step(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A part of a `routine`: a kernel when Python calls it, and else a helper that may allocate."""
+    compiled = kernel(function)
+
+    def call(*args: Any) -> Any:
+        return compiled(*args)
+
+    overload(call, strict=False, jit_options=ALLOCATOR_OPTIONS)(lambda *_: function)
+    return call
+
+
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A loop over kernels that runs either way: from Python it launches them on all threads, and
+    """A loop over steps that runs either way: from Python it launches them on all threads, and
     compiled into a `kernel` it spares a small problem Python's overhead.
     """
     return register_jitable(**ALLOCATOR_OPTIONS)(function)

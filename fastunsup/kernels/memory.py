@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
-from .jit import allocator, inline
+from .jit import inline
 from .target import SHORT_REGISTERS
 from .vector import INT32, VectorType
 
@@ -138,13 +138,33 @@ def prefetch_row(X: np.ndarray, row: int) -> None:
     prefetch_span(X, row, 0, X.shape[1])
 
 
-@allocator
-def scratch(n_rows: int, n_columns: int, like: np.ndarray) -> np.ndarray:
-    """Zeros in the type of `like`, starting on a cache line so that no load straddles two."""
-    size = n_rows * n_columns
-    buffer = np.zeros(size + CACHE_LINE, like.dtype)
-    start = -np.intp(buffer.ctypes.data) % CACHE_LINE // like.itemsize
-    return buffer[start : start + size].reshape(n_rows, n_columns)
+@intrinsic
+def scratch(_: Any, shape: Any, like: Any) -> Any:
+    """Zeros in a number type or that of an array, starting on a cache line so that no load
+    straddles two. Unlike `np.zeros`, it is no function that has to be compiled.
+    """
+    lengths = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
+    kind = types.Array(like.dtype, len(lengths), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        from numba.np.arrayobj import populate_array  # slow to import, and not needed if cached
+
+        given = cgutils.unpack_tuple(builder, args[0]) if lengths[0] is not shape else args[:1]
+        sizes = [
+            context.cast(builder, *pair, types.intp) for pair in zip(given, lengths, strict=True)
+        ]
+        strides = [context.get_constant(types.intp, kind.dtype.bitwidth // 8)]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(strides[0], size))
+        memory = context.nrt.meminfo_alloc_aligned(builder, strides[0], CACHE_LINE)
+        start = context.nrt.meminfo_data(builder, memory)
+        cgutils.memset(builder, start, strides[0], 0)
+        array = context.make_array(kind)(context, builder)
+        start = builder.bitcast(start, array.data.type)
+        populate_array(array, start, sizes, strides[1:], strides[-1], memory)
+        return array._getvalue()
+
+    return kind(shape, like), emit
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:

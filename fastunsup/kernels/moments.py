@@ -88,8 +88,8 @@ def empty_queues(origins: np.ndarray) -> Waiting:
     n_groups, n_features = origins.shape
     # The extra cache line holds √w, and keeps the rows from sharing a cache set.
     stride = round_up(n_features, lanes(origins)) + CACHE_LINE // origins.itemsize
-    rows, weights = np.empty((n_groups, _BATCH), np.intp), np.empty((n_groups, _BATCH))
-    return Waiting(np.zeros(n_groups, np.intp), rows, weights, scratch(_BATCH, stride, origins))
+    rows, weights = scratch((n_groups, _BATCH), np.intp), scratch((n_groups, _BATCH), np.float64)
+    return Waiting(scratch(n_groups, np.intp), rows, weights, scratch((_BATCH, stride), origins))
 
 
 @inline

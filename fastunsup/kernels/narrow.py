@@ -22,8 +22,8 @@ def _pair_sums(
 ) -> None:
     """Over the pairs of z = (x − origin, 1), in the order of a lower triangle."""
     size, width, rows = len(origin) + 1, lanes(origin), row_list(origin)
-    panels, shares = scratch(_PANELS * size, width, origin), scratch(_PANELS, width, origin)
-    sums = scratch(out.shape[1], width, out)
+    panels, shares = scratch((_PANELS * size, width), origin), scratch((_PANELS, width), origin)
+    sums = scratch((out.shape[1], width), out)
     for p in range(_PANELS):
         store(panels, p * size + size - 1, full(origin, 1))
     for task, start, stop in claim(queue):

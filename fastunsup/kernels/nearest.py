@@ -72,17 +72,17 @@ NEAREST_AT_MOST, NEAREST_AT_LEAST, OTHERS_AT_LEAST, _SCORE_LIMIT = range(4)
 @allocator
 def new_search(book: Codebook) -> Search:
     like, width = book.norms, lanes(book.norms)
-    panel = scratch(book.centres.shape[1], width, like)
-    lowest = scratch(len(like) // TILE_VECTORS, width, like)
-    pairs, debt = scratch(-(-len(panel) // 2), width, book.coarse.pairs), np.zeros(1)
-    found, labels = scratch(4, width, like), np.empty(width, np.int32)
+    panel = scratch((book.centres.shape[1], width), like)
+    lowest = scratch((len(like) // TILE_VECTORS, width), like)
+    pairs, debt = scratch((-(-len(panel) // 2), width), book.coarse.pairs), scratch(1, np.float64)
+    found, labels = scratch((4, width), like), scratch(width, np.int32)
     return Search(
         row_list(like),
         panel,
         pairs,
         debt,
         lowest,
-        scratch(TILE_VECTORS, width, like),
+        scratch((TILE_VECTORS, width), like),
         found,
         labels,
     )

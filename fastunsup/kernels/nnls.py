@@ -124,10 +124,10 @@ def _solve(
     W: np.ndarray,
 ) -> None:
     rank, height = len(H), round_up(len(H) + 1, TILE_VECTORS)
-    row, weighted = scratch(2, H.shape[1], H), scratch(height, round_up(_DEPTH, lanes(H)), H)
-    system, lower = scratch(height, len(strips) * lanes(H), H), scratch(rank + 1, rank, H)
+    row, weighted = scratch((2, H.shape[1]), H), scratch((height, round_up(_DEPTH, lanes(H))), H)
+    system, lower = scratch((height, len(strips) * lanes(H)), H), scratch((rank + 1, rank), H)
     # A view of W would be counted, and threads would fight over the count.
-    free, point = np.empty(rank, np.intp), scratch(1, rank, H)
+    free, point = scratch(rank, np.intp), scratch((1, rank), H)
     for _, start, stop in claim(queue):
         for i in range(start, stop):
             for j in range(rank):

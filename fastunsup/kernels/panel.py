@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from .jit import allocator, helper, inline
-from .memory import CACHE_LINE, address, convert, load, prefetch_row, read, write
+from .memory import CACHE_LINE, address, convert, load, prefetch_row, read, scratch, write
 from .target import TARGET
 from .vector import Vector, broadcast, fma, full, lanes, shuffle
 
@@ -82,7 +82,7 @@ def _pack_group(
 @allocator
 def row_list(like: np.ndarray) -> np.ndarray:
     """Room for the row numbers of a panel, and then for those of the next."""
-    return np.zeros(2 * lanes(like), np.intp)
+    return scratch(2 * lanes(like), np.intp)
 
 
 @inline

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .jit import inline, kernel, summation
+from .memory import scratch
 
 OPAQUE_FACTOR = 5  # in distances, full opacity counts as this many times its value
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
@@ -22,7 +23,7 @@ def _number_colors(
     pixels: np.ndarray, numbers: np.ndarray, keys: np.ndarray, counts: np.ndarray
 ) -> int:
     bits, n_colors = 16, 0
-    table = np.zeros(1 << bits, np.uint32)
+    table = scratch(1 << bits, np.uint32)
     for i in range(len(pixels)):
         key = np.uint64(0)
         for channel in range(4):  # a fixed count unrolls
@@ -36,7 +37,7 @@ def _number_colors(
         counts[numbers[i]] += 1
         if 4 * n_colors > len(table):
             bits += 2
-            table = np.zeros(1 << bits, np.uint32)
+            table = scratch(1 << bits, np.uint32)
             for number in range(n_colors):
                 table[_slot_of(keys[number], table, bits, keys)] = number + 1
     return n_colors
@@ -84,8 +85,8 @@ def dither(pixels: np.ndarray, palette: np.ndarray, top: float, codes: np.ndarra
     """
     height, width, n_channels = pixels.shape
     n_diffused = n_channels - (n_channels % 2 == 0)
-    errors = np.zeros((2, width + 2, n_channels), np.float32)
-    color, distances = np.empty(n_channels, np.float32), np.empty(palette.shape[1], np.float32)
+    errors = scratch((2, width + 2, n_channels), np.float32)
+    color, distances = scratch(n_channels, palette), scratch(palette.shape[1], palette)
     for y in range(height):
         here, below, step = errors[y % 2], errors[1 - y % 2], 1 - 2 * (y % 2)
         below[:] = 0

@@ -60,7 +60,7 @@ def _project(
     queue: np.ndarray, X: np.ndarray, origin: np.ndarray, axes: np.ndarray, out: np.ndarray
 ) -> None:
     width, rows = lanes(axes), row_list(axes)
-    panel, coordinates = scratch(_DEPTH, width, axes), scratch(len(axes), width, axes)
+    panel, coordinates = scratch((_DEPTH, width), axes), scratch((len(axes), width), axes)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), rows)
@@ -95,7 +95,7 @@ def _residuals(
     out: np.ndarray,
 ) -> None:
     width, rows = lanes(axes), row_list(axes)
-    panel, coordinates = scratch(_DEPTH, width, axes), scratch(len(axes), width, axes)
+    panel, coordinates = scratch((_DEPTH, width), axes), scratch((len(axes), width), axes)
     for _, start, stop in claim(queue):
         for first in range(start, stop, width):
             consecutive_rows(first, len(X), rows)
@@ -139,7 +139,7 @@ def _combine(
     queue: np.ndarray, X: np.ndarray, origin: np.ndarray, factors: np.ndarray, out: np.ndarray
 ) -> None:
     width = lanes(origin)
-    panel = scratch(_DEPTH, width, origin)
+    panel = scratch((_DEPTH, width), origin)
     for _, start, stop in claim(queue):
         for first in range(0, len(X), _DEPTH):
             depth = min(_DEPTH, len(X) - first)

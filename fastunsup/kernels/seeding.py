@@ -5,7 +5,7 @@ Distances are direct differences, so a copy of a seed is at exactly zero and is 
 
 import numpy as np
 
-from .jit import inline, kernel, routine, summation
+from .jit import inline, kernel, routine, step, summation
 from .memory import load, store
 from .sample import SMALL_PASS, Sample
 from .scalar import row_sum
@@ -71,7 +71,7 @@ def _locate(masses: np.ndarray, start: int, stop: int, goal: float) -> tuple[int
     return found, goal
 
 
-@kernel
+@step
 def _draw(costs: np.ndarray, totals: np.ndarray, uniforms: np.ndarray, drawn: np.ndarray) -> int:
     """Choose the trial of least cost, and draw rows in proportion to its costs."""
     best, least = 0, np.inf
@@ -87,10 +87,9 @@ def _draw(costs: np.ndarray, totals: np.ndarray, uniforms: np.ndarray, drawn: np
 
 @routine
 def _choose_seeds(
-    sample: Sample, seeds: np.ndarray, uniforms: np.ndarray, costs: np.ndarray, height: int
+    sample: Sample, seeds: np.ndarray, uniforms: np.ndarray, work: tuple, height: int
 ) -> None:
-    n_panels, n_trials = len(sample.panels), uniforms.shape[1]
-    totals, drawn = np.empty((n_trials, n_panels)), np.empty((2, n_trials), np.intp)
+    n_panels, (costs, totals, drawn) = len(sample.panels), work
     best, trials = 0, seeds[:1]
     for j in range(len(seeds)):
         side = j % 2
@@ -109,5 +108,6 @@ def choose_seeds(sample: Sample, first: int, uniforms: np.ndarray) -> np.ndarray
     costs = np.full((2, n_trials, len(sample.weights)), np.inf, np.float32)
     panel_work = 2 * n_trials * (sample.panels[0].size + 256)
     choose = _choose_seeds_compiled if n_panels * panel_work < SMALL_PASS // 2 else _choose_seeds
-    choose(sample, seeds, uniforms, costs, rows_per_task(n_panels, panel_work, 1))
+    work = costs, np.empty((n_trials, n_panels)), np.empty((2, n_trials), np.intp)
+    choose(sample, seeds, uniforms, work, rows_per_task(n_panels, panel_work, 1))
     return seeds

@@ -14,6 +14,7 @@ import numpy as np
 
 from .codebook import Codebook, encode
 from .jit import helper, inline
+from .memory import scratch
 from .nearest import (
     NEAREST_AT_LEAST,
     NEAREST_AT_MOST,
@@ -108,7 +109,7 @@ def _search_movers(
 
 @parallel
 def _reassign(queue: np.ndarray, X: np.ndarray, moved: Movement, state: Bounded) -> None:
-    space, doubtful = new_search(moved.book), np.empty(min(_RUN, len(X)), np.intp)
+    space, doubtful = new_search(moved.book), scratch(min(_RUN, len(X)), np.intp)
     found, unit = space.found, 1 / moved.book.scale
     for _, start, stop in claim(queue):
         for run in range(start, stop, _RUN):

@@ -12,7 +12,7 @@ from .vector import full, lanes, maximum, minimum, where
 @parallel
 def _survey(queue: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
     width = lanes(values)
-    spill = scratch(3, width, values)
+    spill = scratch((3, width), values)
     for task, start, stop in claim(queue):
         low, high, missing = full(values, np.inf), full(values, -np.inf), full(values, 0)
         tail = stop - (stop - start) % width

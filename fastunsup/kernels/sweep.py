@@ -86,10 +86,13 @@ def _sweep(
     X, like = data.X, own.factor
     (n_items, n_others), width, rank = X.shape if by_rows else X.shape[::-1], lanes(like), len(like)
     n_strips, n_products = -(-n_items // width), (out.shape[1] - N_SUMS) // rank
-    strip, sums = scratch(rank, width, like), scratch(out.shape[1], width, like)
-    x, fit = scratch(_DEPTH, width, like), scratch(_DEPTH, width, like)
-    trust, along = scratch(_DEPTH if data.trust.size else 1, width, like), scratch(3, _DEPTH, like)
-    panels = Panels(x, fit, trust, along, scratch(1, width, like), sums[-N_SUMS:], parameters)
+    strip, sums = scratch((rank, width), like), scratch((out.shape[1], width), like)
+    x, fit = scratch((_DEPTH, width), like), scratch((_DEPTH, width), like)
+    trust, along = (
+        scratch((_DEPTH if data.trust.size else 1, width), like),
+        scratch((3, _DEPTH), like),
+    )
+    panels = Panels(x, fit, trust, along, scratch((1, width), like), sums[-N_SUMS:], parameters)
     rows = row_list(like)
     store(trust, 0, full(like, 1))
     for _, start, stop in claim(queue):

@@ -22,7 +22,8 @@ from numba.core.imputils import RefType, impl_ret_borrowed, iternext_impl
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 from .. import host
-from .jit import ALLOCATOR_OPTIONS, kernel, shared
+from .jit import ALLOCATOR_OPTIONS, allocator, kernel, shared
+from .memory import scratch
 
 Result = TypeVar("Result")
 
@@ -159,7 +160,7 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
 
     Called from compiled code, `launch` runs the tasks on the calling thread.
     """
-    worker = kernel(function)
+    worker, linked = kernel(function), allocator(function)
 
     def spread(n_threads: int, args: tuple[Any, ...]) -> None:
         arguments = _reference(args)
@@ -182,7 +183,9 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
             worker(queue, *args)
 
     def run_here(n_rows: int, height: int, *args: Any) -> None:
-        worker(np.array([0, n_rows, height]), *args)
+        queue = scratch(3, np.int64)
+        queue[1], queue[2] = n_rows, height
+        linked(queue, *args)
 
     overload(launch, strict=False, jit_options=ALLOCATOR_OPTIONS)(lambda *_: run_here)
     return launch

@@ -47,7 +47,7 @@ def _nearest(
     norms: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    products, radius = scratch(1, B.shape[1], B), 0.0
+    products, radius = scratch((1, B.shape[1]), B), 0.0
     for norm in norms:
         radius = max(radius, np.sqrt(norm))
     for _, start, stop in claim(queue):

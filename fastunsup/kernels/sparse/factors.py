@@ -53,7 +53,7 @@ def _divergence(
     losses: np.ndarray,
 ) -> None:
     """Each row of `own` gives way to its product. The losses leave out Σ WH."""
-    space = scratch(2, room, own)
+    space = scratch((2, room), own)
     for _, start, stop in claim(queue):
         for row in range(start, stop):
             losses[row] = _row_divergence(A, row, own, other, given, space)
