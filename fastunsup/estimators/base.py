@@ -114,7 +114,7 @@ class Transformer(Estimator):
 
 def warn_of_convergence(message: str, depth: int = 0) -> None:
     """`depth` is the number of calls between the public method and the caller of this."""
-    warnings.warn(message, shared_with_sklearn(ConvergenceWarning), stacklevel=4 + depth)
+    warnings.warn(message, shared_with_sklearn(ConvergenceWarning), stacklevel=5 + depth)
 
 
 def combine(coordinates: Any, components: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any
 
 _lock = threading.Lock()
 _holders = 0
-_limit: Any = None
+_settings: list[tuple[Any, int]] = []
 
 
 @functools.cache
@@ -21,21 +21,24 @@ def _libraries(with_scipy: bool) -> Any:
     """They are looked for again once SciPy has brought its own BLAS."""
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The setting is global, so the first holder makes it and the last restores it."""
-    global _holders, _limit
+    global _holders
     with _lock:
         if _holders == 0:
-            _limit = _libraries("scipy.linalg" in sys.modules).limit(limits=1)
+            for library in _libraries("scipy.linalg" in sys.modules):
+                _settings.append((library, library.get_num_threads()))
+                library.set_num_threads(1)
         _holders += 1
     try:
         yield
     finally:
         with _lock:
             _holders -= 1
-            if _holders == 0:
-                _limit.restore_original_limits()
+            while _holders == 0 and _settings:
+                library, count = _settings.pop()
+                library.set_num_threads(count)

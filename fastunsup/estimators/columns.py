@@ -10,8 +10,9 @@ from ..kernels.gram import gram
 from ..kernels.moments import Moments, moments
 from ..rows import Block, Rows
 
-# Up to this many features, each task can afford a scatter matrix of its own.
-_FEW_FEATURES = 160
+# Each task can afford a scatter matrix of its own up to the first number of features, and with
+# enough rows for each feature up to the second.
+_FEW_FEATURES, _ROWS_PER_FEATURE = (160, 512), 16
 
 
 class Scatter(NamedTuple):
@@ -40,7 +41,8 @@ def _large_scatter(block: Block, origin: np.ndarray) -> np.ndarray:
 
 
 def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
-    large = not diagonal and rows.n_features > _FEW_FEATURES
+    few = min(max(rows.n_rows // _ROWS_PER_FEATURE, _FEW_FEATURES[0]), _FEW_FEATURES[1])
+    large = not diagonal and rows.n_features > few
     (weight,), (first,), (second,) = rows.summarise(_moments, origin, diagonal or large)
     shift, summed = first / weight, second if second.ndim == 1 else second.diagonal().copy()
     if large:

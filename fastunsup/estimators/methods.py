@@ -14,37 +14,34 @@ from .validation import check_count
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-def _threads(model: Any) -> Any:
-    count = model.n_threads
-    return limit_threads(None if count is None else check_count("n_threads", count))
+def reading(method: Method, same_columns: bool = True) -> Method:
+    """It keeps to the model's threads, and X must have the columns of the fit."""
+
+    @functools.wraps(method)
+    def read(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if same_columns and hasattr(self, "feature_names_in_"):
+            check_names(column_names(X), self.feature_names_in_)
+        if self.n_threads is None:
+            return method(self, X, *args, **kwargs)
+        with limit_threads(check_count("n_threads", self.n_threads)):
+            return method(self, X, *args, **kwargs)
+
+    return cast(Method, read)
 
 
 def fitting(method: Method) -> Method:
     """The method starts a new fit, whose column names are those of X."""
+    read = reading(method, same_columns=False)
 
     @functools.wraps(method)
     def fit(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        with _threads(self):
-            result = method(self, X, *args, **kwargs)
+        result = read(self, X, *args, **kwargs)
         vars(self).pop("feature_names_in_", None)
         if (names := column_names(X)) is not None:
             self.feature_names_in_ = names
         return result
 
     return cast(Method, fit)
-
-
-def reading(method: Method) -> Method:
-    """X must have the columns of the fit."""
-
-    @functools.wraps(method)
-    def read(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        if hasattr(self, "feature_names_in_"):
-            check_names(column_names(X), self.feature_names_in_)
-        with _threads(self):
-            return method(self, X, *args, **kwargs)
-
-    return cast(Method, read)
 
 
 def continuing(method: Method) -> Method:

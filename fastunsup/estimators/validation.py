@@ -181,14 +181,16 @@ def check_share(name: str, value: Any) -> float:
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    for choice in choices:
+        if isinstance(value, type(choice)) and value == choice:
+            return
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def check_seed(random_state: Seed) -> np.random.Generator:
     """As in scikit-learn, None draws on the global state that `np.random.seed` sets."""
-    if random_state is None or isinstance(random_state, np.random.RandomState):
-        return np.random.default_rng((random_state or np.random).randint(1 << 30, size=4))
-    if not isinstance(random_state, np.random.Generator):
+    if random_state is None:
+        return np.random.Generator(np.random.get_bit_generator())
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
         check_count("random_state", random_state, least=0)
     return np.random.default_rng(random_state)

@@ -66,7 +66,8 @@ def first_where(X: Any, found: np.ndarray) -> tuple[int, int]:
 
 def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
     if not is_sparse(X):
-        return np.require(X, dtype, ["C", "A", "E"])
+        array = np.ascontiguousarray(X, dtype)
+        return array if array.flags.aligned else array.copy()
     from .sparse import as_sparse
 
     return as_sparse(X, dtype if np.dtype(dtype).kind == "f" else float)

@@ -1,5 +1,6 @@
 """Log-densities and responsibilities of a Gaussian mixture, and the fused pass of EM."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
 from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_lane, where
+
+_TINY = np.finfo(float).tiny
 
 
 class Gaussians(NamedTuple):
@@ -51,10 +54,12 @@ def encode_gaussians(
         anchors = np.einsum("kd,de->ke", means - origin.astype(float), factors[0])
         scales = np.ones_like(means)
     diagonals = factors.diagonal(0, 1, 2) if len(matrices) else factors
-    offsets = np.log(diagonals, dtype=float).sum(axis=1) - n_features / 2 * np.log(2 * np.pi)
-    offsets = offsets + np.log(np.maximum(weights, np.finfo(float).tiny, dtype=float))
-    arrays = means, offsets, whiteners, origin, anchors, scales
-    return Gaussians(*(np.require(array, dtype, ["C", "W"]) for array in arrays))
+    offsets = np.log(diagonals, dtype=float).sum(axis=1) + np.log(weights.astype(float) + _TINY)
+    offsets -= n_features / 2 * math.log(2 * math.pi)
+    means, offsets, anchors, scales = (
+        np.array(part, dtype, order="C") for part in (means, offsets, anchors, scales)
+    )
+    return Gaussians(means, offsets, whiteners, origin, anchors, scales)
 
 
 class _Workspace(NamedTuple):

@@ -40,12 +40,17 @@ class Factor(NamedTuple):
     plain: np.ndarray  # where descent last ended
 
 
+def stride_for(n_items: int, dtype: DTypeLike) -> int:
+    """Whole vectors, in an odd number of cache lines to spread a column over the cache's sets."""
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    return round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
+
+
 def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
     """Zeros for (components, items), padded to whole tiles and vectors."""
-    line = CACHE_LINE // np.dtype(dtype).itemsize
-    # An odd number of cache lines per row spreads a column over the cache's sets.
-    stride = round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
-    factor = aligned_empty((round_up(n_components, TILE_VECTORS), stride), dtype)
+    factor = aligned_empty(
+        (round_up(n_components, TILE_VECTORS), stride_for(n_items, dtype)), dtype
+    )
     factor.fill(0)
     return factor
 
@@ -54,6 +59,13 @@ def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     factor = new_factor(len(values), values.shape[1], dtype)
     factor[: len(values), : values.shape[1]] = values
     return factor
+
+
+def successor(old: Factor, n_items: int) -> Factor:
+    """Room for the next step, with only the padding beyond the items cleared."""
+    both = aligned_empty((2, *old.point.shape), old.point.dtype)
+    both[:, :, n_items:] = 0
+    return Factor(both[0], both[1])
 
 
 @inline
@@ -67,7 +79,7 @@ def _step(own: np.ndarray, work: np.ndarray, j: int, fitted: Vector, active: Vec
 
 
 @helper
-def _descend(own: np.ndarray, work: np.ndarray, descent: Descent) -> None:
+def descend(own: np.ndarray, work: np.ndarray, descent: Descent) -> None:
     """Improve one vector-wide strip in place. A lane's result does not depend on the others.
 
     `work` holds b, then the inverse of each coordinate's curvature, and last the ridge.
@@ -120,7 +132,7 @@ def _improve(
                 store(work, j, load(targets, (j, first)) - cost * penalty.l1)
                 store(work, rank + j, 1 / maximum(cost * penalty.l2 + descent.gram[j, j], tiny))
             store(work, 2 * rank, cost * penalty.l2)
-            _descend(own, work, descent)
+            descend(own, work, descent)
             for j in range(rank):
                 plain = load(own, j)
                 step = plain - load(old.plain, (j, first))
@@ -133,7 +145,7 @@ def improve(
 ) -> Factor:
     """Descend from `old` on the problems whose b are the columns of `targets`."""
     dtype = old.point.dtype
-    new = Factor(np.zeros_like(old.point), np.zeros_like(old.point))
+    new = successor(old, n_items)
     height = rows_per_task(n_items, 4 * descent.gram.size, lanes_of(dtype))
     _improve(n_items, height, targets.astype(dtype, copy=False), penalty, descent, old, new)
     return new

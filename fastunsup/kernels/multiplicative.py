@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .elementary import exp, log
-from .hals import Factor, Penalty
+from .hals import Factor, Penalty, successor
 from .memory import load, store
 from .target import lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -54,7 +54,8 @@ def rescale(
     old: Factor, n_items: int, products: np.ndarray, penalty: Penalty, scaling: Scaling
 ) -> Factor:
     """Multiply by products[0] / (products[1] + the penalty's slope)."""
-    new = Factor(np.zeros_like(old.point), np.zeros_like(old.point))
+    new = successor(old, n_items)
+    new.point[scaling.rank :] = new.plain[scaling.rank :] = 0
     height = rows_per_task(n_items, 128 * len(old.point), lanes_of(old.point.dtype))
     _rescale(
         n_items, height, products.astype(old.point.dtype, copy=False), penalty, scaling, old, new

@@ -13,7 +13,7 @@ import numpy as np
 
 from .coarse import coarse_tile, round_panel
 from .codebook import Codebook
-from .jit import allocator, helper, inline, kernel
+from .jit import allocator, inline, kernel
 from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, squared_norms
 from .scalar import squared_distance
@@ -141,7 +141,7 @@ def _settling_work(n_tiles: int, n_features: int) -> int:
     return 48 * n_tiles + 64 * n_features + 2500
 
 
-@helper
+@inline
 def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> None:
     """Find the nearest centre of the panel of rows that `space.rows` lists."""
     panel, n_tiles = space.panel, len(book.norms) // TILE_VECTORS

@@ -5,12 +5,16 @@ entries are missing or far off. An active-set method on each row's own Gram matr
 All of it is float64.
 """
 
-import numpy as np
+from typing import NamedTuple
 
-from .hals import Penalty
-from .jit import helper, inline, round_up, summation
-from .memory import load, scratch, store
-from .target import TILE_VECTORS, lanes_of
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .hals import Descent, Penalty, descend
+from .jit import allocator, helper, inline, round_up
+from .memory import load, load_short, scratch, store
+from .panel import consecutive_rows, pack, row_list
+from .target import TILE_VECTORS, lanes_of, short_lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import add_product
 from .vector import fma, full, lanes, where
@@ -19,70 +23,122 @@ _RIDGE = 1e-13  # keeps dependent components solvable
 # An entry of no weight leans this much towards its present fit, so that a component which the
 # row hardly shows cannot run away.
 _LEAN = 1e-4
-_DEPTH = 128
+_DEPTH, _WIDTH = 128, short_lanes_of(float)
+_GUESS_SWEEPS = 40, 1e-7  # the most, and their tolerance
 
 
-@summation
-def _dot(A: np.ndarray, i: int, B: np.ndarray, j: int, count: int) -> float:
-    total = 0.0
-    for t in range(count):
-        total += A[np.uintp(i), t] * B[np.uintp(j), t]
-    return total
+class _Workspace(NamedTuple):
+    system: np.ndarray  # the lower triangle of G in the first k rows, and b in the next
+    point: np.ndarray  # v
+    free: np.ndarray  # the coordinates that are not held at zero
+    upper: np.ndarray  # their system with b as a last column, and then its elimination
+    inverses: np.ndarray  # of the pivots
+
+
+@allocator
+def _workspace(rank: int) -> _Workspace:
+    point = scratch(rank, np.float64)
+    system = scratch((round_up(rank + 1, TILE_VECTORS), round_up(rank, lanes(point))), point)
+    upper = scratch((rank, round_up(rank + 1, _WIDTH)), point)
+    return _Workspace(system, point, scratch(rank, np.uintp), upper, scratch(rank, point))
 
 
 @inline
-def _solve_free(system: np.ndarray, free: np.ndarray, count: int, lower: np.ndarray) -> None:
-    """Solve on the free coordinates by Cholesky, leaving the answer in row `count` of `lower`."""
-    for i in range(count + 1):  # the last row substitutes forwards
-        source = free[i] if i < count else len(free)
-        for j in range(min(i, count)):
-            lower[i, j] = (system[source, free[j]] - _dot(lower, i, lower, j, j)) / lower[j, j]
-        if i < count:
-            ridge = _RIDGE * system[source, source]
-            pivot = system[source, source] - _dot(lower, i, lower, i, i)
-            lower[i, i] = np.sqrt(max(pivot, 0) + ridge)
-    for i in range(count - 1, -1, -1):
-        value = lower[count, i] = lower[count, i] / lower[i, i]
-        for j in range(i):
-            lower[count, j] -= lower[i, j] * value
+def _solve_free(space: _Workspace, count: int) -> None:
+    """Solve on the free coordinates by LDLᵀ, leaving the answer in column `count` of `upper`."""
+    system, _, free, upper, inverses = space
+    zero, last = full(load_short(upper, 0), 0), np.uintp(count)
+    for j in range(count):
+        store(upper, (j, j - j % _WIDTH), zero)
+        store(upper, (j, count - count % _WIDTH), zero)
+        for i in range(np.uintp(j), last):
+            upper[j, i] = system[free[i], free[j]]
+        upper[j, last] = system[len(free), free[j]]
+    for j in range(count):
+        ridge = _RIDGE * upper[j, j]
+        for first in range(j - j % _WIDTH, count + 1, _WIDTH):
+            row = load_short(upper, (j, first))
+            for t in range(j):
+                row = fma(load_short(upper, (t, first)), -upper[t, j] * inverses[t], row)
+            store(upper, (j, first), row)
+        inverses[j] = 1 / (max(upper[j, j], 0.0) + ridge)
+    for step in range(count):
+        solved = np.uintp(count - 1 - step)
+        value = upper[solved, last] = upper[solved, last] * inverses[solved]
+        for t in range(solved):
+            upper[t, last] -= upper[t, solved] * value
 
 
-@helper
-def nnls(system: np.ndarray, point: np.ndarray, free: np.ndarray, lower: np.ndarray) -> None:
-    """Minimise vᵀGv/2 − bᵀv over v ≥ 0 (Lawson and Hanson), from the v in `point` (1, k).
-
-    `system` holds G's lower triangle in its first k rows, and b in the next.
-    """
+@inline
+def _nnls(space: _Workspace) -> None:
+    """Minimise vᵀGv/2 − bᵀv over v ≥ 0 (Lawson and Hanson), from the point and in its place."""
+    system, point, free, upper, _ = space
     size, entering = len(free), -1
     for _ in range(3 * size + 10):
         count = 0
         for j in range(size):
-            if (point[0, j] > 0 or j == entering) and system[j, j] > 0:
-                free[count], count = j, count + 1
-        _solve_free(system, free, count, lower)
+            free[np.uintp(count)] = j
+            count += ((point[j] > 0) | (j == entering)) & (system[j, j] > 0)
+        _solve_free(space, count)
         # Go towards that solution as far as the bounds allow.
         share, blocking = 1.0, -1
         for i in range(count):
-            before, after = point[0, free[i]], lower[count, i]
+            before, after = point[free[i]], upper[i, count]
             if after < 0 and before < share * (before - after):
-                share, blocking = before / (before - after), free[i]
+                share, blocking = before / (before - after), np.intp(free[i])
         for i in range(count):
-            point[0, free[i]] = max(point[0, free[i]] * (1 - share) + share * lower[count, i], 0)
+            point[free[i]] = max(point[free[i]] * (1 - share) + share * upper[i, count], 0.0)
         if blocking >= 0:
             if blocking == entering:  # its gain was only rounding
                 return
-            point[0, blocking], entering = 0, -1
+            point[blocking], entering = 0, -1
             continue
         entering, steepest = -1, 0.0
         for j in range(size):
-            if point[0, j] == 0 and system[j, j] > 0:
-                slope = system[size, j] * (1 - 1e-12) - _dot(system, j, point, 0, j)
-                for i in range(j + 1, size):
-                    slope -= system[i, j] * point[0, i]
-                if slope > steepest * np.sqrt(system[j, j]):
+            if point[j] == 0 and system[j, j] > 0:
+                slope = system[size, j] * (1 - 1e-12)
+                for i in range(count):
+                    other = np.intp(free[i])
+                    slope -= system[max(j, other), min(j, other)] * point[free[i]]
+                if slope > 0 and slope > steepest * np.sqrt(system[j, j]):
                     entering, steepest = j, slope / np.sqrt(system[j, j])
         if entering < 0:
             return
+
+
+@parallel
+def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descent: Descent) -> None:
+    like, rank = descent.gram, len(gram)
+    space, rows, zeros = _workspace(rank), row_list(like), scratch(rank, gram)
+    guess = scratch((len(like), lanes(like)), like)
+    work = scratch((2 * len(like) + 1, lanes(like)), like)
+    for j in range(rank):
+        store(work, len(like) + j, full(like, 1 / gram[j, j] if gram[j, j] > 1e-19 else 0.0))
+        for t in range(rank):
+            space.system[j, t] = gram[j, t]
+    for _, start, stop in claim(queue):
+        for first in range(start, stop, lanes(like)):
+            consecutive_rows(first, len(targets), rows)
+            pack(targets, rows, zeros, 1.0, work)
+            for j in range(len(guess)):
+                store(guess, j, full(like, 0))
+            descend(guess, work, descent)
+            for lane in range(min(lanes(like), stop - first)):
+                row = np.uintp(first + lane)
+                for j in range(rank):
+                    space.point[j], space.system[rank, j] = guess[j, lane], targets[row, j]
+                _nnls(space)
+                for j in range(rank):
+                    targets[row, j] = space.point[j]
+
+
+def solve_even(targets: np.ndarray, gram: np.ndarray, guess_type: DTypeLike) -> None:
+    """Each row b of `targets` gives way to the v ≥ 0 that minimises vᵀGv/2 − bᵀv."""
+    rank = len(gram)
+    square = np.zeros([round_up(rank, TILE_VECTORS)] * 2, guess_type)
+    square[:rank, :rank] = gram
+    height = rows_per_task(len(targets), rank**3 + 64 * rank**2 + 2048, lanes_of(guess_type))
+    _solve_even(len(targets), height, targets, gram, Descent(square, *_GUESS_SWEEPS, 0.0))
 
 
 @helper
@@ -104,7 +160,7 @@ def _weighted_system(
             weight = where(given > 0, given, _LEAN)
             for j in range(rank):
                 h = load(H, (j, first + f))
-                fit = fma(h, point[0, j], fit)
+                fit = fma(h, point[j], fit)
                 store(weighted, (j, f), weight * h)
             store(weighted, (rank, f), weight * where(given > 0, load(row, (0, first + f)), fit))
         for strip in range(len(strips)):
@@ -113,61 +169,31 @@ def _weighted_system(
 
 
 @parallel
-def _solve(
+def _solve_weighted(
     queue: np.ndarray,
     X: np.ndarray,
     weights: np.ndarray,
     H: np.ndarray,
     strips: np.ndarray,
-    gram: np.ndarray,
     penalty: Penalty,
     W: np.ndarray,
 ) -> None:
-    rank, height = len(H), round_up(len(H) + 1, TILE_VECTORS)
-    row, weighted = scratch((2, H.shape[1]), H), scratch((height, round_up(_DEPTH, lanes(H))), H)
-    system, lower = scratch((height, len(strips) * lanes(H)), H), scratch((rank + 1, rank), H)
-    # A view of W would be counted, and threads would fight over the count.
-    free, point = scratch(rank, np.intp), scratch((1, rank), H)
+    rank, space, row = len(H), _workspace(len(H)), scratch((2, H.shape[1]), H)
+    system, point = space.system, space.point
+    weighted = scratch((len(system), round_up(_DEPTH, lanes(H))), H)
     for _, start, stop in claim(queue):
         for i in range(start, stop):
             for j in range(rank):
-                point[0, j] = W[i, j]
-            if weights.size:
-                for f in range(X.shape[1]):
-                    row[0, f], row[1, f] = X[i, f], weights[i, f]
-                _weighted_system(row, point, H, strips, weighted, system)
-            else:
-                for j in range(rank):
-                    system[rank, j] = X[i, j]
-                    for t in range(j + 1):
-                        system[j, t] = gram[j, t]
+                point[j] = W[i, j]
+            for f in range(X.shape[1]):
+                row[0, f], row[1, f] = X[i, f], weights[i, f]
+            _weighted_system(row, point, H, strips, weighted, system)
             for j in range(rank):
                 system[j, j] += penalty.costs[i] * penalty.l2
                 system[rank, j] -= penalty.costs[i] * penalty.l1
-            nnls(system, point, free, lower)
+            _nnls(space)
             for j in range(rank):
-                W[i, j] = point[0, j]
-
-
-def _launch(
-    X: np.ndarray,
-    weights: np.ndarray,
-    H: np.ndarray,
-    gram: np.ndarray,
-    penalty: Penalty,
-    guess: np.ndarray,
-) -> np.ndarray:
-    (rank, n_features), width = H.shape, lanes_of(float)
-    wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
-    wide[:rank, :n_features] = H
-    strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
-    W, penalty = (
-        np.array(guess, float, order="C"),
-        penalty._replace(costs=penalty.costs.astype(float)),
-    )
-    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * weights.shape[1] + 4096, 1)
-    _solve(len(X), height, X, weights, wide[:rank], strips, gram, penalty, W)
-    return W
+                W[i, j] = point[j]
 
 
 def solve_weighted(
@@ -175,11 +201,12 @@ def solve_weighted(
 ) -> np.ndarray:
     """The W ≥ 0 (rows, rank) that minimises Σ weights·(X − WH)² / 2."""
     X, weights = (np.require(part, float, ["C", "W"]) for part in (X, weights))
-    return _launch(X, weights, H, np.empty((0, 0)), penalty, guess)
-
-
-def solve_even(
-    targets: np.ndarray, gram: np.ndarray, penalty: Penalty, guess: np.ndarray
-) -> np.ndarray:
-    """The same where all weights are 1, from XHᵀ and HHᵀ."""
-    return _launch(targets, np.empty((0, 0)), gram[:, :1], gram, penalty, guess)
+    (rank, n_features), width = H.shape, lanes_of(float)
+    wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
+    wide[:rank, :n_features] = H
+    strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
+    W = np.array(guess, float, order="C")
+    penalty = penalty._replace(costs=penalty.costs.astype(float))
+    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * n_features + 4096, 1)
+    _solve_weighted(len(X), height, X, weights, wide[:rank], strips, penalty, W)
+    return W

@@ -45,5 +45,5 @@ def survey(X: np.ndarray) -> tuple[float, float, bool]:
     values = X.reshape(-1)
     values.flags.writeable = False  # one form, one compilation
     _survey(X.size, height, values, found)
-    negated_low, high, missing = found.max(axis=0).tolist()
+    negated_low, high, missing = (found.max(axis=0) if len(found) > 1 else found[0]).tolist()
     return -negated_low, high, bool(missing)

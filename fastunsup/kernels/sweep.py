@@ -41,7 +41,7 @@ class Sweep(NamedTuple):
     """For each item along the lanes, padded like its factor."""
 
     products: np.ndarray  # (0 to 2, k, items): the other factor times each operand
-    sums: np.ndarray  # (N_SUMS, items): the rule's, if there is one
+    sums: np.ndarray  # (N_SUMS or 0, items): the rule's, if there is one
 
 
 @helper
@@ -85,7 +85,7 @@ def _sweep(
 ) -> None:
     X, like = data.X, own.factor
     (n_items, n_others), width, rank = X.shape if by_rows else X.shape[::-1], lanes(like), len(like)
-    n_strips, n_products = -(-n_items // width), (out.shape[1] - N_SUMS) // rank
+    n_strips, n_products = -(-n_items // width), (out.shape[1] - N_SUMS * (rule != 0)) // rank
     strip, sums = scratch((rank, width), like), scratch((out.shape[1], width), like)
     x, fit = scratch((_DEPTH, width), like), scratch((_DEPTH, width), like)
     trust, along = (
@@ -139,7 +139,7 @@ def launch(
     (rank, stride), dtype = own.factor.shape, own.factor.dtype
     width, n_bands = lanes_of(dtype), -(-n_others // _BAND)
     n_cells = n_bands * -(-n_items // width)
-    out = np.empty((n_bands, n * rank + N_SUMS, stride), dtype)
+    out = np.empty((n_bands, n * rank + (N_SUMS if rule else 0), stride), dtype)
     out[:, :, round_up(n_items, width) :] = 0
     height = rows_per_task(
         n_cells, min(_BAND, n_others) * width * (rank + 16) * (2 if rule else 1), 1
@@ -148,7 +148,7 @@ def launch(
     parameters = np.array([rule.parameters if rule else ()], dtype)
     _sweep(n_cells, height, data, own, other, by_rows, address, parameters, out, seen)
     total = out[0] if n_bands == 1 else out.sum(axis=0, dtype=float if n_bands > 16 else dtype)
-    return Sweep(total[:-N_SUMS].reshape(n, rank, stride), total[-N_SUMS:].astype(float))
+    return Sweep(total[: n * rank].reshape(n, rank, stride), total[n * rank :].astype(float))
 
 
 def sweep_rows(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:

@@ -64,6 +64,8 @@ def limit_threads(count: int | None) -> Iterator[None]:
 @shared
 def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) -> int:
     """The height of a task, if each row costs `row_work` and each task keeps `n_sums` sums."""
+    if n_rows * row_work < 2 * _TASK_WORK:
+        return (-(-n_rows // multiple) or 1) * multiple
     task_work = max(_TASK_WORK, 32 * _WORK_PER_SUM * n_sums)
     n_tasks = min(n_rows * row_work // task_work, _MOST_TASKS, _MOST_SUMS // max(n_sums, 1))
     # A power of two divides evenly among the usual numbers of cores.
@@ -171,10 +173,9 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
     driver = kernel(spread, parallel=True)
 
     def launch(n_rows: int, height: int, *args: Any) -> None:
-        queue = np.array([0, n_rows, height], np.int64)
-        limit = _thread_limit.get()
-        shares = n_rows > (_least_tasks - 1) * height and limit != 1 and _threads_usable()
-        if shares and _thread_pool.acquire(blocking=False):
+        queue = np.array((0, n_rows, height), np.int64)
+        limit = _thread_limit.get() if n_rows > (_least_tasks - 1) * height else 1
+        if limit != 1 and _threads_usable() and _thread_pool.acquire(blocking=False):
             try:
                 driver(limit or default_threads(), (queue, *args))
             finally:

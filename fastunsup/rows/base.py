@@ -69,7 +69,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
     if is_sparse(array):
         return array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -95,13 +95,12 @@ class Rows(ABC):
     def _describe(self, blocks: list[Facts]) -> None:
         if not blocks:
             raise ValueError("X is empty: it has no rows")
-        _, self.n_features, self.stored_type, weight, n_stored = blocks[0]
-        self.n_rows, self.weighted = sum(block.n_rows for block in blocks), weight is not None
-        self.total_weight = sum(b.weight or 0 for b in blocks) if self.weighted else self.n_rows
-        self.float_type = self.stored_type if self.stored_type.kind == "f" else np.dtype(float)
-        self.sparse, self.row_size = n_stored is not None, self.n_features
-        if self.sparse:
-            self.row_size = sum(block.n_stored or 0 for block in blocks) // self.n_rows + 1
+        heights, (self.n_features, *_), (dtype, *_), weights, n_stored = zip(*blocks, strict=True)
+        self.n_rows, self.weighted = sum(heights), weights[0] is not None
+        self.total_weight = sum(weights) if self.weighted else self.n_rows
+        self.stored_type, self.float_type = dtype, dtype if dtype.kind == "f" else np.dtype(float)
+        self.sparse = n_stored[0] is not None
+        self.row_size = sum(n_stored) // self.n_rows + 1 if self.sparse else self.n_features
 
     @abstractmethod
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:

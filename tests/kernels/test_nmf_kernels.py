@@ -137,14 +137,14 @@ def test_rescale(exponent, factors, dtype, rng):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_solve_rows(shape, weighted, rng):
+def test_least_squares_are_as_good_as_scipys(shape, weighted, rng):
     n_rows, n_features, rank = shape[0] // 8 + 1, shape[1], 6 * shape[2]
     X, H, W = (rng.random(s) for s in ((n_rows, n_features), (rank, n_features), (n_rows, rank)))
     roots = rng.uniform(0.1, 1, X.shape) if weighted else np.ones(X.shape)
-    problem = (X, roots**2, H) if weighted else (X @ H.T, H @ H.T)
-    W = (solve_weighted if weighted else solve_even)(
-        *problem, Penalty(0.0, 0.0, np.ones(n_rows)), W
-    )
+    if weighted:
+        W = solve_weighted(X, roots**2, H, Penalty(0.0, 0.0, np.ones(n_rows)), W)
+    else:
+        solve_even(W := X @ H.T, H @ H.T, np.float32)
     for row, root, found in zip(X, roots, W, strict=True):
         best = nnls((H * root).T, row * root, maxiter=10_000)[1]
         assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)

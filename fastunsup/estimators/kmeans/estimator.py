@@ -190,7 +190,7 @@ class KMeans(Transformer):
             n_init = 1 if given or careful or effort else 10
         elif (n_init := check_count("n_init", self.n_init)) > 1 and given:
             message = f"Given centres are one start, so n_init={n_init} runs only once"
-            warnings.warn(message, RuntimeWarning, stacklevel=5)
+            warnings.warn(message, RuntimeWarning, stacklevel=6)
             n_init = 1
         rng = check_seed(self.random_state)
         for _ in range(n_init):

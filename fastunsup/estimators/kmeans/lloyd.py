@@ -1,6 +1,7 @@
 """Lloyd's iterations."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -105,7 +106,7 @@ class Lloyd:
 
     def update(self, rows: Rows) -> None:
         self._drifts = move_to_means(self.centres, self.sums, self._stored, self._spherical)
-        self._shift = np.einsum("i,i", self._drifts, self._drifts)
+        self._shift = math.hypot(*self._drifts.tolist()) ** 2
         if self._any_empty:
             self._refill_empty_clusters(rows)
 

@@ -10,20 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.forms import is_sparse
-from ...kernels.hals import Descent, Factor, Penalty, improve, padded
-from ...kernels.jit import round_up
+from ...kernels.hals import Factor, Penalty, padded
 from ...kernels.nnls import solve_even, solve_weighted
 from ...kernels.projection import project
 from ...kernels.rules import LOSS, mixture
 from ...kernels.sweep import Side, Sweep, entry_weights, sweep_rows
-from ...kernels.target import TILE_VECTORS
 from ...rows import Block
 from .objective import (
     SQUARED,
     Objective,
     Prepared,
     Problem,
-    as_factor,
     per_item,
     prepare,
     weigh_rows,
@@ -33,7 +30,6 @@ from .outliers import row_scales, without_atoms
 _PIECE_ENTRIES = 1 << 20
 _N_STAGES, _STAGE_STEPS = 7, 3
 _SWEEPS = 32, 1e-3  # the most, and their tolerance
-_GUESS_SWEEPS, _RANK_FOR_A_GUESS = (60, 1e-8), 3
 _MOST_EXACT_STEPS, _SETTLED = 100, 1e-3
 _ROUND_STEPS, _MOST_ROUNDS = 10, 200  # of multiplicative steps
 
@@ -163,25 +159,14 @@ def _by_reweighting(start: Solution, problem: Problem, H: np.ndarray) -> Solutio
 
 def least_squares(X: np.ndarray, objective: Objective, H: np.ndarray, out: np.ndarray) -> None:
     """All that a `quadratic` objective needs of the rows is XHᵀ."""
-    rank, gram, axes = len(H), H @ H.T, H / objective.unit
-    dtype, height = objective.dtype, _PIECE_ENTRIES // max(rank, 32)
-    square = np.zeros([round_up(rank, TILE_VECTORS)] * 2, dtype)
-    square[:rank, :rank] = gram
-    descent = Descent(square, *_GUESS_SWEEPS, 0.0)
-    for first in range(0, len(X), height):
-        targets = project(
-            X[first : first + height] if len(X) > height else X, np.zeros(X.shape[1]), axes
-        )
-        guess, penalty = (
-            np.zeros(targets.shape),
-            Penalty(*objective.on_rows, per_item(np.ones(len(targets)), dtype)),
-        )
-        if rank >= _RANK_FOR_A_GUESS:
-            found = improve(
-                as_factor(guess.T, dtype), len(targets), padded(targets.T, dtype), penalty, descent
-            )
-            guess = found.plain[:rank, : len(targets)].T
-        out[first : first + height] = solve_even(targets, gram, penalty, guess)
+    gram, (l1, l2) = H @ H.T, objective.on_rows
+    project(X, np.zeros(X.shape[1]), H / objective.unit, out)
+    if l1 or l2:
+        out -= l1
+        gram += l2 * np.eye(len(H))
+    height = _PIECE_ENTRIES // len(H)
+    for first in range(0, len(out), height):
+        solve_even(out[first : first + height], gram, objective.dtype)
 
 
 def _solve(

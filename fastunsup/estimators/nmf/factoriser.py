@@ -71,11 +71,11 @@ def _summarise(block: Block, problem: Problem, key: str = "kept") -> Summary:
         emphases = emphases if objective.row_loss else prepared.emphases
         block.state[key] = own = own._replace(emphases=per_item(emphases, objective.dtype))
     found = sweep_columns(prepared.data, own.side(), H, objective.rule, objective.n_products)
-    if not objective.row_loss:
+    if objective.rule and not objective.row_loss:
         loss = found.sums[LOSS, : len(objective.emphases)] @ objective.emphases
     if objective.direct and not objective.rule:
         loss = sweep_rows(prepared.data, own.side(), H, SQUARED, 0).sums[LOSS, :n_rows].sum()
-    loss += np.sum(objective.on_rows.by_item(own.W.point[:, :n_rows]))
+    loss += objective.on_rows.total(own.W.point, n_rows)
     return Summary(found.products, objective.gram(own.side(), n_rows), found.sums, float(loss))
 
 
@@ -86,7 +86,7 @@ def _try_step(block: Block, problem: Problem, momentum: float) -> Summary:
     products, sums = sweep_rows(data, own.side(), H, rule, objective.n_products)
     penalty = Penalty(*objective.on_rows, 1 / own.emphases)
     W = objective.step(own.W, len(block.X), products, gram, penalty, momentum)
-    block.state["trial"] = own._replace(W=W, sums=sums)
+    block.state["trial"] = Coefficients(W, own.scales, own.emphases, sums)
     return _summarise(block, problem, "trial")
 
 
@@ -127,7 +127,7 @@ class Factoriser:
 
     def _value(self, summary: Summary, problem: Problem) -> float:
         objective, H = self.objective, problem.H.factor
-        value = summary.loss + np.sum(objective.on_columns.by_item(H[:, : self._n_features]))
+        value = summary.loss + objective.on_columns.total(H, self._n_features)
         if objective.rule or objective.direct:
             return max(float(value), 0.0)
         # ‖X − WH‖² = ‖X‖² − 2⟨WᵀX, H⟩ + ⟨WᵀW, HHᵀ⟩
@@ -154,7 +154,7 @@ class Factoriser:
         self._measure(rows)
 
     def _step(self, rows: Rows) -> None:
-        problem = fix_components(self.objective, self._trial.point)
+        problem = fix_components(self.objective, self._trial.point, self._problem.H)
         summary = rows.summarise(_try_step, problem, self._momentum)
         value, rounded_away = self._value(summary, problem), False
         if value <= self._loss or self.objective.plain:

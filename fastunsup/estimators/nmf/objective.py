@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.forms import divided
-from ...kernels.hals import Descent, Factor, Penalty, improve, padded
+from ...kernels.hals import Descent, Factor, Penalty, improve, padded, stride_for
 from ...kernels.losses import Loss
 from ...kernels.multiplicative import Scaling, rescale
 from ...kernels.rules import Rule, beta_divergence, itakura_saito, kullback_leibler, squared
@@ -24,8 +24,8 @@ _GRAM_WORK = 1 << 25  # multiply-adds that are worth a thread
 
 def per_item(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """A positive number for each row or column, padded as a factor is."""
-    vector = padded(values[None], dtype)[0].copy()
-    vector[len(values) :] = 1
+    vector = np.empty(stride_for(len(values), dtype), dtype)
+    vector[: len(values)], vector[len(values) :] = values, 1
     return vector
 
 
@@ -42,6 +42,9 @@ class Elastic(NamedTuple):
 
     def by_item(self, factor: np.ndarray) -> np.ndarray | float:
         return ((self.l1 + self.l2 / 2 * factor) * factor).sum(0, float) if any(self) else 0.0
+
+    def total(self, factor: np.ndarray, n_items: int) -> float:
+        return float(np.sum(self.by_item(factor[:, :n_items]))) if any(self) else 0.0
 
 
 class Objective(NamedTuple):
@@ -104,6 +107,8 @@ class Objective(NamedTuple):
         even = self.complete and not self.row_loss
         left = items if even else items * side.emphases[:n_items]
         height = max(_GRAM_WORK // len(items) ** 2, 1024)
+        if n_items <= height:
+            return left @ items.T
         parts = map_slices(lambda part: left[:, part] @ items[:, part].T, n_items, height)
         return functools.reduce(np.add, parts)
 
@@ -163,8 +168,9 @@ class Problem(NamedTuple):
     gram: np.ndarray
 
 
-def fix_components(objective: Objective, H: np.ndarray) -> Problem:
-    side = objective.columns(H)
+def fix_components(objective: Objective, H: np.ndarray, side: Side | None = None) -> Problem:
+    """`side` is that of other components under the same objective."""
+    side = Side(H, side.scales, side.emphases) if side else objective.columns(H)
     return Problem(objective, side, objective.gram(side, len(objective.scales)))
 
 

@@ -13,17 +13,23 @@ def expected_basis(n_wanted: int) -> int:
     return 3 * n_wanted + 7 * BLOCK
 
 
+def _orthonormal(block: np.ndarray, least: float) -> np.ndarray | None:
+    """Rows of the same span, unless a direction is no longer than √`least`."""
+    values, vectors = np.linalg.eigh(block @ block.T)
+    return (vectors / np.sqrt(values)).T @ block if values[0] > least else None
+
+
 def _orthonormal_rest(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Orthonormal rows outside the basis, from rows already cleared of it once."""
-    block = np.linalg.qr(block.T)[0].T
-    # Where the rows were dependent, that made up directions, which may lie along the basis.
-    block = block - (block @ basis.T) @ basis
-    values, vectors = np.linalg.eigh(block @ block.T)
-    if values[0] < 0.01:
-        return _orthonormal_rest(
-            _clear(np.random.default_rng(len(basis)).normal(size=block.shape), basis), basis
-        )
-    return (vectors / np.sqrt(values)).T @ block
+    block = block / (abs(block).max() or 1)
+    rough = _orthonormal(block, 1e-12 * block.size)
+    if rough is None:
+        # Where the rows are dependent, this makes up directions, which may lie along the basis.
+        rough = np.linalg.qr(block.T)[0].T
+    if (rest := _orthonormal(_clear(rough, basis), 0.01)) is not None:
+        return rest
+    fresh = np.random.default_rng(len(basis)).normal(size=block.shape)
+    return _orthonormal_rest(_clear(fresh, basis), basis)
 
 
 def _clear(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
@@ -41,8 +47,9 @@ def block_lanczos(
     than `most_vectors`. `n_wanted` says, from the values so far, how many are needed.
     """
     rest = np.random.default_rng(0).normal(size=(BLOCK, size))  # the answer does not depend on it
-    next_check: float = expected_basis(n_wanted(np.empty(0)))
-    room = min(2 * int(next_check), most_vectors)
+    count = n_wanted(np.empty(0))
+    next_check: float = min(expected_basis(count), 4 * count + 2 * BLOCK)
+    room = min(2 * expected_basis(count), most_vectors)
     basis, reduced = np.empty((room, size)), np.zeros((room, room))
     for end in range(BLOCK, most_vectors + 1, BLOCK):
         if end > len(basis):
