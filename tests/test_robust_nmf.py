@@ -118,3 +118,9 @@ def test_a_weight_that_is_not_the_slope_is_refused(low_rank):
 
     with pytest.raises(ValueError, match="slope of its value"):
         RobustNMF(3, loss=Mismatched()).fit(low_rank)
+
+
+def test_a_refit_under_another_loss_forgets_the_outliers(rng):
+    model = RobustNMF(2, tol=0, max_iter=3).fit(X := rng.random((30, 8)))
+    assert 0 <= model.outlier_share_ <= 1
+    assert not hasattr(model.set_params(loss="huber").fit(X), "outlier_share_")

@@ -68,6 +68,9 @@ def test_text_as_people_save_it(text, tmp_path):
         ("2 2\n1 2\n3 4\n", "shape of the table"),
         ("a;b\n1,234;5\n2,000;6\n", "may be decimal"),
         ("name,a\nAnn,1\nBo,2\n", "line 2, column name: 'Ann' is not a number"),
+        (LONG + "70000,140000\n\n", "line 70002 holds the totals"),
+        ("a,b\n1,True\n2,0.5\n", "line 3: column b mixes numbers with True and False"),
+        (LONG + "1,True\n", "line 70002: column b mixes"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
         (LONG + "\n1,inf\n", "line 70003, column b: the value is infinite"),
         (LONG + "1,?\n", "line 70002, column b"),
@@ -154,3 +157,16 @@ def test_files_without_names_or_rows_among_others(tmp_path):
         (tmp_path / f"{i}.csv").write_text(text)
     assert io.read_table(tmp_path).take(np.arange(3)).tolist() == [[0, 10]] * 3
     assert read(tmp_path, "1,5\n2,25\n", decimal=",").tolist() == [[1.5], [2.25]]
+
+
+def test_a_last_row_is_taken_for_totals_by_its_sums_and_not_by_its_name(tmp_path):
+    rows = "firm,sales,margin\nShell,1.25,0.1\nEni,2,0.2\n"
+    with pytest.raises(ValueError, match="line 4 holds the totals"):
+        read(tmp_path, rows + "Total:,3.25,0.15\n", columns=["sales", "margin"])
+    for last in "Total,7,0.15", "BP,3.25,0.15":
+        assert len(read(tmp_path, rows + last, columns=["sales", "margin"])) == 3
+
+
+def test_true_and_false_are_one_and_zero(tmp_path):
+    found = read(tmp_path, "a,b,c\n1.5,True,FALSE\n2,False,\n3,True,TRUE\n")
+    np.testing.assert_array_equal(found, [[1.5, 1, 0], [2, 0, np.nan], [3, 1, 1]])

@@ -1,12 +1,10 @@
 """The demo's sections on faces: PCA, and NMF under noise."""
 
-import math
-
 import numpy as np
 
 from .. import plots
 from ..estimators.pca import PCA
-from ..io.faces import Faces, shrink
+from ..io.faces import Faces, least_factor, shrink
 from ..report import charts
 from ..report.page import Picture, Section, Table
 from ..study import Dataset, Protocol
@@ -21,7 +19,7 @@ _LOSSES, _LEVELS = ("l2", "huber", "truncated-cauchy", "adaptive", "oracle"), (0
 
 def _at_most(faces: Faces, n_pixels: int) -> Faces:
     """Shrink large faces, so that the demo stays quick."""
-    reduce = min(math.ceil(math.sqrt(faces.X.shape[1] / n_pixels)), *faces.shape)
+    reduce = least_factor(faces.shape, n_pixels)
     small = np.array([shrink(face.reshape(faces.shape), reduce) for face in faces.X], float)
     return Faces(small.reshape(len(small), -1), faces.labels, small[0].shape)
 

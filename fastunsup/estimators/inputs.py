@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..kernels.forms import in_kernel_form, is_sparse
-from ..rows import EQUAL_WEIGHTS, ArrayRows, Block, Rows
+from ..rows import ArrayRows, Block, Rows
 from ..rows.base import Part
 from ..rows.store import is_mapped
 from .validation import (
@@ -34,9 +34,14 @@ def is_dask(X: object) -> bool:
 
 
 def _prepared(dtype: np.dtype, X: np.ndarray, weights: np.ndarray) -> Part:
-    return in_kernel_form(X if is_sparse(X) else as_numbers(X, "X"), dtype), np.require(
-        weights, float, ["C", "W"]
-    )
+    numbers = X if is_sparse(X) else as_numbers(X, "X")
+    return in_kernel_form(numbers, dtype), np.require(weights, float, ["C", "W"])
+
+
+def _type_for(X: Any, size: float) -> np.dtype:
+    """The kernels' type for sparse or distributed X, if it holds numbers."""
+    check_dimensions(X.shape, "X")
+    return kernel_type(as_numbers(np.zeros(1, X.dtype), "X").dtype, size)
 
 
 def _in_type(block: Block, dtype: np.dtype) -> Part:
@@ -54,14 +59,11 @@ def _weight_range(block: Block) -> tuple[float, float]:
 def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
     from ..rows.cluster import dask_rows
 
-    check_dimensions(X.shape, "X")
+    dtype = _type_for(X, 0 if np.ma.isMA(X._meta) else X.size)
     if weights is not None and not is_dask(weights):
         weights = check_weights(weights, X.shape[:n_axes], name)
     elif weights is not None and weights.shape != X.shape[:n_axes]:
         raise ValueError(f"{name} must have shape {X.shape[:n_axes]}, not {weights.shape}")
-    dtype = kernel_type(
-        as_matrix(np.zeros((1, 1), X.dtype)).dtype, 0 if np.ma.isMA(X._meta) else X.size
-    )
     rows = dask_rows(X, weights, functools.partial(_prepared, dtype))
     if rows.weighted:
         ranges = np.array(list(rows.map(_weight_range)))
@@ -80,11 +82,10 @@ def as_rows(X: Any, weights: Any = None, *, per_entry: bool = False) -> Rows:
     if is_dask(X):
         return _dask_rows(X, weights, name, n_axes)
     if is_sparse(X):
-        check_dimensions(X.shape, "X")
-        matrix = in_kernel_form(X, kernel_type(as_matrix(np.zeros((1, 1), X.dtype)).dtype, 0))
+        matrix = in_kernel_form(X, _type_for(X, 0))
         return ArrayRows(matrix, check_weights(weights, matrix.shape[:n_axes], name))
     array = as_matrix(X)
-    given = EQUAL_WEIGHTS if weights is None else check_weights(weights, array.shape[:n_axes], name)
+    given = check_weights(weights, array.shape[:n_axes], name)
     dtype = kernel_type(array.dtype, array.size)
     if is_mapped(array):  # it may be larger than memory, so any copy is made block by block
         return ArrayRows(array, given).converted(_in_type, dtype)

@@ -190,7 +190,7 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 def check_seed(random_state: Seed) -> np.random.Generator:
     """As in scikit-learn, None draws on the global state that `np.random.seed` sets."""
     if random_state is None:
-        return np.random.Generator(np.random.get_bit_generator())
+        return np.random.default_rng(np.random.mtrand.get_bit_generator())
     if not isinstance(random_state, np.random.Generator | np.random.RandomState):
         check_count("random_state", random_state, least=0)
     return np.random.default_rng(random_state)

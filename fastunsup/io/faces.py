@@ -64,12 +64,17 @@ def _files_in(path: Path) -> Iterator[Files]:
         raise ValueError(f"{path}: neither a folder nor a readable zip file ({error})") from None
 
 
+def least_factor(shape: tuple[int, ...], n_pixels: int) -> int:
+    """By which images of this shape shrink to at most so many pixels."""
+    fits = (r for r in range(1, min(shape)) if (shape[0] // r) * (shape[1] // r) <= n_pixels)
+    return next(fits, min(shape))
+
+
 def shrink(face: np.ndarray, reduce: Reduce) -> np.ndarray:
     """Resize each side to side // reduce, in 8 bits with the bicubic filter as is customary."""
     (height, width), most = face.shape, min(face.shape)
     if reduce == "auto":
-        fits = (r for r in range(1, most) if (height // r) * (width // r) <= _AUTO_PIXELS)
-        reduce = next(fits, most)
+        reduce = least_factor(face.shape, _AUTO_PIXELS)
     if not isinstance(reduce, int | np.integer) or not 1 <= reduce <= most:
         raise ValueError(f"reduce must be a whole number from 1 to {most}, not {reduce}")
     if reduce == 1:

@@ -40,7 +40,7 @@ def _workspace(rank: int) -> _Workspace:
     point = scratch(rank, np.float64)
     system = scratch((round_up(rank + 1, TILE_VECTORS), round_up(rank, lanes(point))), point)
     upper = scratch((rank, round_up(rank + 1, _WIDTH)), point)
-    return _Workspace(system, point, scratch(rank, np.uintp), upper, scratch(rank, point))
+    return _Workspace(system, point, scratch(rank, np.uint32), upper, scratch(rank, point))
 
 
 @inline
@@ -85,7 +85,7 @@ def _nnls(space: _Workspace) -> None:
         for i in range(count):
             before, after = point[free[i]], upper[i, count]
             if after < 0 and before < share * (before - after):
-                share, blocking = before / (before - after), np.intp(free[i])
+                share, blocking = before / (before - after), int(free[i])
         for i in range(count):
             point[free[i]] = max(point[free[i]] * (1 - share) + share * upper[i, count], 0.0)
         if blocking >= 0:
@@ -98,7 +98,7 @@ def _nnls(space: _Workspace) -> None:
             if point[j] == 0 and system[j, j] > 0:
                 slope = system[size, j] * (1 - 1e-12)
                 for i in range(count):
-                    other = np.intp(free[i])
+                    other = int(free[i])
                     slope -= system[max(j, other), min(j, other)] * point[free[i]]
                 if slope > 0 and slope > steepest * np.sqrt(system[j, j]):
                     entering, steepest = j, slope / np.sqrt(system[j, j])

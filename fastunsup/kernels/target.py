@@ -1,6 +1,5 @@
 """The shape of the register tile, chosen for the processor that Numba compiles for."""
 
-import functools
 import platform
 from typing import NamedTuple
 
@@ -43,7 +42,6 @@ HAS_WORD_PRODUCTS = bool({"+avx512vnni", "+avxvnni"} & set(_FEATURES.split(","))
 VECTOR_BYTES = TARGET.register_bytes * TARGET.registers_per_vector
 
 
-@functools.cache
 def lanes_of(dtype: DTypeLike) -> int:
     """How many numbers of this type one vector holds."""
     return VECTOR_BYTES // np.dtype(dtype).itemsize

@@ -131,6 +131,8 @@ class RobustNMF(Factorisation):
 
     def _learned(self, plan: Plan) -> None:
         self.scale_ = float(np.median(self._objective.scales) * self._objective.unit)
+        for name in "outlier_share_", "outlier_values_":  # of an earlier fit
+            vars(self).pop(name, None)
         if isinstance(plan.tuner, Mixture):
             self.outlier_share_, self.outlier_values_ = plan.tuner.findings()
 

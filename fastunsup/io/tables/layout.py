@@ -1,18 +1,15 @@
 """Find where the numbers of a text file start, from its first lines."""
 
-import csv
 import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .cells import is_comment, is_number, is_text, is_truth, split
 from .source import NoRows, Options, folded
 
 _log = logging.getLogger(__name__)
-MISSING = "", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"
-_NUMBER = r"[-+]?(([0-9]+({0}[0-9]*)?|{0}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
-_NUMBERS = {mark: re.compile(_NUMBER.format(f"[{mark}]"), re.I) for mark in (".", ",", ".,")}
 _SEPARATORS = ";\t|, "  # in a tie the first wins: beside it, a comma is a decimal mark
 
 
@@ -28,6 +25,7 @@ class Layout(NamedTuple):
     width: int
     names: list[str] | None
     claimed_rows: int | None  # if the first row may be the shape of the rest
+    truths: list[int]  # the columns of True and False
 
 
 class Body(NamedTuple):
@@ -51,27 +49,6 @@ class Body(NamedTuple):
         numbers, texts = self.numbers_and_texts(Line(row.number, cells))
         padded_title = self.width > 1 and not any(cells[1:]) and len(self.numeric) > 1
         return bool(texts) and not numbers and not padded_title
-
-
-def is_number(cell: str, decimal: str = ".,") -> bool:
-    return bool(_NUMBERS[decimal].fullmatch(cell))
-
-
-def is_text(cell: str, decimal: str = ".,") -> bool:
-    return cell not in MISSING and not is_number(cell, decimal)
-
-
-def split(line: str, separator: str) -> list[str]:
-    text = " ".join(line.split()) if separator == " " else line
-    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=separator != " "), [])
-    return [cell.strip() for cell in cells]
-
-
-def is_comment(cells: list[str], width: int, separator: str) -> bool:
-    """A row may start with # too: with an id, or with a spreadsheet's #DIV/0!."""
-    like_a_row = any(map(is_number, cells[1:])) or re.fullmatch("#[A-Z/0]+[!?A]", cells[0])
-    set_apart = separator == " " and cells[0] == "#"
-    return cells[0].startswith("#") and (set_apart or len(cells) != width or not like_a_row)
 
 
 def _separator(lines: Sequence[str], decimal: str | None) -> str:
@@ -124,8 +101,8 @@ def shape_error(line: int) -> str:
     )
 
 
-def _problem(row: Line, what: str) -> ValueError:
-    return ValueError(f"line {row.number} {what}, or skip it with --skip-rows {row.number}")
+def _problem(line: int, what: str) -> ValueError:
+    return ValueError(f"line {line} {what}, or skip it with --skip-rows {line}")
 
 
 def _check_title(row: Line, body: Body, header: Line | None) -> None:
@@ -133,35 +110,25 @@ def _check_title(row: Line, body: Body, header: Line | None) -> None:
     filled, (numbers, texts) = list(filter(None, row.cells)), body.numbers_and_texts(row)
     if _shape_claim(row.cells, body.width) is not None:
         raise ValueError(shape_error(row.number))
-    if (
-        header
-        and row.number == header.number - 1
-        and body.width > 1
-        and texts
-        and body.is_header(row)
-    ):
-        raise _problem(row, "and the next both look like headers. Mend one")
+    tops_header = header and row.number == header.number - 1
+    if tops_header and body.width > 1 and texts and body.is_header(row):
+        raise _problem(row.number, "and the next both look like headers. Mend one")
     if numbers and not header:
-        raise _problem(
-            row,
-            f"has {texts[0][:40]!r} among numbers. If it holds names, pass --header; else mend it",
-        )
+        advice = "If it holds names, pass --header; else mend it"
+        raise _problem(row.number, f"has {texts[0][:40]!r} among numbers. {advice}")
     starts_as_title = is_text(filled[0]) and 0 in body.numeric
-    if all(map(is_number, filled)) or (
-        not header and any(map(is_number, filled)) and not starts_as_title
-    ):
-        raise _problem(
-            row, f"has {len(row.cells)} cells, but later lines have {body.width}. Mend it"
-        )
+    numeric = list(map(is_number, filled))
+    if all(numeric) or (any(numeric) and not header and not starts_as_title):
+        counts = f"has {len(row.cells)} cells, but later lines have {body.width}"
+        raise _problem(row.number, f"{counts}. Mend it")
 
 
 def _counts_up(row: Line, body: Body) -> bool:
     """From 0 or from a year, as the names of a frame's columns may."""
     numbers = body.numbers_and_texts(row)[0]
-    first = (
-        int(numbers[0]) if len(numbers) > 1 and re.fullmatch(r"0|(19|20)\d\d", numbers[0]) else -1
-    )
-    return first >= 0 and numbers == [str(first + i) for i in range(len(numbers))]
+    if len(numbers) < 2 or not re.fullmatch(r"0|(19|20)\d\d", numbers[0]):
+        return False
+    return numbers == [str(int(numbers[0]) + i) for i in range(len(numbers))]
 
 
 def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line | None, int]:
@@ -177,7 +144,9 @@ def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line
         _check_title(row, body, header)
     if not header and _counts_up(rows[first], body) and not _counts_up(rows[-1], body):
         if is_text(rows[first].cells[0]):
-            raise _problem(rows[first], "may hold names or data. Pass --header or --no-header")
+            raise _problem(
+                rows[first].number, "may hold names or data. Pass --header or --no-header"
+            )
         _log.warning(
             "Line %d counts up, and is read as data. If it holds names, pass --header",
             rows[first].number,
@@ -187,13 +156,32 @@ def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line
 
 def _commented_names(line: str, body: Body, separator: str) -> list[str] | None:
     """NumPy writes its header as a comment, and a first column may be named #."""
-    forms = split(line.lstrip("# "), separator), split(line, separator)
-    fitting = (cells for cells in forms if len(cells) == body.width and all(map(is_text, cells)))
-    return (
-        next(fitting, None)
-        if line.startswith("#") and (separator != " " or len(forms[0]) == body.width)
-        else None
-    )
+    bare, marked = split(line.lstrip("# "), separator), split(line, separator)
+    for cells in [bare] if separator == " " else [bare, marked]:
+        if line.startswith("#") and len(cells) == body.width and all(map(is_text, cells)):
+            return cells
+    return None
+
+
+def _check_single_name(line: str, number: int, data: list[Line]) -> None:
+    """One word above pairs of whole numbers, which commas separate."""
+    whole = all(cell.lstrip("-").isdecimal() for row in data for cell in row.cells)
+    if whole and re.fullmatch(r"\w+\s*", line):
+        raise _problem(number, "may name one column with decimal commas. Pass --decimal ,")
+
+
+def _names_and_data(
+    filled: list[Line], body: Body, separator: str, options: Options
+) -> tuple[list[str] | None, list[Line]]:
+    rows = [row for row in filled if not is_comment(row.cells, body.width, separator)]
+    if options.header is None and rows:
+        header, first = _header(rows, body, options.expected)
+        return header and [""] * (body.width - len(header.cells)) + header.cells, rows[first:]
+    if not options.header:
+        return None, rows
+    if len(names := filled[0].cells) != body.width:
+        raise ValueError(f"the header has {len(names)} names, but rows have {body.width} cells")
+    return names, [row for row in rows if row is not filled[0]]
 
 
 def find_layout(lines: Sequence[str], options: Options) -> Layout:
@@ -201,36 +189,16 @@ def find_layout(lines: Sequence[str], options: Options) -> Layout:
     separator = options.separator or _separator(lines, options.decimal)
     every = (Line(i, split(line, separator)) for i, line in enumerate(lines, options.skip_rows + 1))
     body = _body(filled := [row for row in every if any(row.cells)])
-    rows = [row for row in filled if not is_comment(row.cells, body.width, separator)]
-    if options.header is None and rows:
-        header, first = _header(rows, body, options.expected)
-    else:
-        header, rows, first = (
-            (filled[0], [r for r in rows if r is not filled[0]], 0)
-            if options.header
-            else (None, rows, 0)
-        )
-    if first >= len(rows):
+    names, rows = _names_and_data(filled, body, separator, options)
+    if not rows:
         raise NoRows("it has only a header")
-    data = [row for row in rows[first:] if len(row.cells) == body.width]
-    start, names = (
-        rows[first].number - 1,
-        header and [""] * (body.width - len(header.cells)) + header.cells,
-    )
-    if options.header and header and len(header.cells) != body.width:
-        raise ValueError(
-            f"the header has {len(header.cells)} names, but rows have {body.width} cells"
-        )
+    start, data = rows[0].number - 1, [row for row in rows if len(row.cells) == body.width]
     if not names and options.header is None and start > options.skip_rows:
         names = _commented_names(above := lines[start - options.skip_rows - 1], body, separator)
-        whole = separator == "," and all(
-            c.lstrip("-").isdecimal() for row in data for c in row.cells
-        )
-        if whole and body.width == 2 and re.fullmatch(r"\w+\s*", above) and not options.decimal:
-            raise _problem(
-                rows[first - 1], "may name one column with decimal commas. Pass --decimal ,"
-            )
+        if separator == "," and body.width == 2 and not options.decimal:
+            _check_single_name(above, start, data)
     decimal = options.decimal or _decimal(data, body.numeric, separator)
     settled = names or options.header is not None or options.skip_rows
-    claim = None if settled else _shape_claim(rows[first].cells, body.width)
-    return Layout(separator, decimal, start, body.width, names, claim)
+    claim = None if settled else _shape_claim(rows[0].cells, body.width)
+    truths = [j for j in body.numeric if any(is_truth(row.cells[j]) for row in data)]
+    return Layout(separator, decimal, start, body.width, names, claim, truths)

@@ -15,8 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .layout import MISSING, find_layout, is_comment, is_text, shape_error, split
+from .cells import MISSING, is_comment, is_text, is_truth, split
+from .layout import find_layout, shape_error
 from .source import NoRows, Options, Piece, Source, numbered
+from .totals import Totals
 
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
 _LONGEST_LINE = 1 << 24
@@ -111,7 +113,8 @@ class TextSource(Source):
     def _parse(self, text: str, numbers: list[int], texts: list[int]) -> tuple[np.ndarray, list]:
         separator, decimal, _, width, *_ = self._layout
         keys = numbered(width)
-        types = {keys[j]: pa.float64() for j in numbers} | {keys[j]: pa.string() for j in texts}
+        types = {keys[j]: pa.bool_() if j in self._layout.truths else pa.float64() for j in numbers}
+        types |= {keys[j]: pa.string() for j in texts}
         types |= {key: pa.null() for key in keys[len(self.names) :]}
         missing = [*MISSING, *(f" {word}" for word in MISSING)]
         table = pyarrow.csv.read_csv(
@@ -125,7 +128,8 @@ class TextSource(Source):
                 decimal_point=decimal,
             ),
         )
-        batches = table.select([keys[j] for j in numbers]).to_batches()
+        floats = pa.schema((keys[j], pa.float64()) for j in numbers)
+        batches = table.select(floats.names).cast(floats).to_batches()
         parts = [batch.to_tensor(True, True).to_numpy() for batch in batches if len(batch)]
         X = np.concatenate([np.empty((0, len(numbers))), *parts])
         return X, [table[keys[j]].combine_chunks() for j in texts]
@@ -141,6 +145,9 @@ class TextSource(Source):
                 for j in numbers:
                     if is_text(cells[j], self._layout.decimal):
                         return self.not_a_number(place, j, cells[j])
+                    if cells[j] not in MISSING and is_truth(cells[j]) != (j in self._layout.truths):
+                        mixed = f"column {self.names[j]} mixes numbers with True and False"
+                        return ValueError(f"{self.path}, {place}: {mixed}")
         return ValueError(f"{self.path}, after line {before}: {str(error).splitlines()[0]}")
 
     def _piece(self, text: str, before: int, numbers: list[int], texts: list[int]) -> Piece:
@@ -158,9 +165,15 @@ class TextSource(Source):
             raise self._fault(text, before, numbers, error) from None
 
     def pieces(self, numbers: list[int], texts: list[int], height: int) -> Iterator[Piece]:
-        before, n_rows = self._layout.start, 0
+        before, totals = self._layout.start, Totals(len(numbers))
         for text in self._stretches(2 * height * len(numbers)):
             yield (piece := self._piece(text, before, numbers, texts))
-            before, n_rows = before + text.count("\n"), n_rows + len(piece.numbers)
-        if n_rows - 1 == self._layout.claimed_rows:
+            totals.add(piece.numbers, self._rows(text, before))
+            before += text.count("\n")
+        if totals.n_rows - 1 == self._layout.claimed_rows:
             raise ValueError(f"{self.path}, {shape_error(self._layout.start + 1)}")
+        if place := totals.place():
+            raise ValueError(
+                f"{self.path}, {place} holds the totals of the rows above. Delete it, or if it "
+                "is data move it up"
+            )

@@ -1,0 +1,34 @@
+"""Split a line of delimited text, and tell what its cells hold."""
+
+import csv
+import re
+
+MISSING = "", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"
+_TRUTHS = "True", "False", "TRUE", "FALSE", "true", "false"  # those that Arrow reads
+_NUMBER = r"[-+]?(([0-9]+({0}[0-9]*)?|{0}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
+_NUMBERS = {mark: re.compile(_NUMBER.format(f"[{mark}]"), re.I) for mark in (".", ",", ".,")}
+
+
+def is_number(cell: str, decimal: str = ".,") -> bool:
+    return bool(_NUMBERS[decimal].fullmatch(cell)) or cell in _TRUTHS
+
+
+def is_truth(cell: str) -> bool:
+    return cell in _TRUTHS
+
+
+def is_text(cell: str, decimal: str = ".,") -> bool:
+    return cell not in MISSING and not is_number(cell, decimal)
+
+
+def split(line: str, separator: str) -> list[str]:
+    text = " ".join(line.split()) if separator == " " else line
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=separator != " "), [])
+    return [cell.strip() for cell in cells]
+
+
+def is_comment(cells: list[str], width: int, separator: str) -> bool:
+    """A row may start with # too: with an id, or with a spreadsheet's #DIV/0!."""
+    like_a_row = any(map(is_number, cells[1:])) or re.fullmatch("#[A-Z/0]+[!?A]", cells[0])
+    set_apart = separator == " " and cells[0] == "#"
+    return cells[0].startswith("#") and (set_apart or len(cells) != width or not like_a_row)
