@@ -28,11 +28,13 @@ def _use(X: Any, *models: Any) -> None:
         model.set_params(random_state=0).fit(X)
         for name in _METHODS:
             getattr(model, name, lambda X: None)(X)
+        if hasattr(model, "inverse_transform"):
+            model.inverse_transform(model.transform(X))
 
 
 def _kmeans(dtype: str) -> None:
     _use(small := _rows(200, 4, dtype), KMeans(3))
-    _use(_rows(20_000, 32, dtype), KMeans(64, max_iter=2))
+    _use(_rows(32, 40_000, dtype).T, KMeans(64, max_iter=2))
     selection.silhouette_score(small, np.arange(len(small)) % 2)
 
 
@@ -42,7 +44,7 @@ def _gmm(dtype: str) -> None:
 
 
 def _pca(dtype: str) -> None:
-    for shape in (200, 4), (400, 300), (20, 300):
+    for shape in (200, 4), (400, 300), (20, 300), (20_000, 200):
         _use(_rows(*shape, dtype), PCA(2), PCA())
 
 

@@ -52,13 +52,16 @@ GROUPS = {
     "beyond-memory": batch.beyond_memory,
     "dask": batch.on_dask,
     "sweep": sweep.grid,
+    "sweep-drawn": lambda: sweep.grid(args.seed),
     "threads": sweep.scaling,
     "startup": startup.scripts,
 }
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)} (all)")
-groups = parser.parse_args().groups or list(GROUPS)
+parser.add_argument("--seed", type=int, default=0, help="draws the shapes of sweep-drawn (0)")
+args = parser.parse_args()
+groups = args.groups or list(GROUPS)
 if unknown := set(groups) - set(GROUPS):
     parser.error(f"no such group: {', '.join(unknown)}")
 warnings.simplefilter("ignore")  # peers warn when held to a fixed number of iterations

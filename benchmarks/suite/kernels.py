@@ -46,12 +46,30 @@ def _for_centres(X: np.ndarray) -> dict[str, Callable[[], Any]]:
 
 
 def _for_moments(X: np.ndarray) -> dict[str, Callable[[], Any]]:
-    from fastunsup.kernels import gaussian, gram, moments, projection, survey
+    from fastunsup.kernels import (
+        expansion,
+        gaussian,
+        gram,
+        merging,
+        moments,
+        narrow,
+        projection,
+        survey,
+        transpose,
+        whitening,
+    )
 
     origin, axes, even, ones = X[0].copy(), X[:K].astype(float), np.empty(0), np.ones(len(X))
     factors, mix = np.tile(np.eye(X.shape[1]), (4, 1, 1)), np.ones((K, len(X)))
     mixture = gaussian.encode_gaussians(np.full(4, 0.25), axes[:4], factors, X.dtype)
+    short, thin, parts = X[:, :K].copy(), X[:, :8].copy(), np.zeros((16, len(X)))
+    squares = np.tile(factors[0], (len(X) // 1000, 1, 1))
     return {
+        "transposed": lambda: transpose.transposed(X.reshape(-1, len(X))),
+        "add_up": lambda: merging.add_up(parts),
+        "narrow_moments": lambda: narrow.narrow_moments(thin, even, origin[:8], False),
+        "expand": lambda: expansion.expand(short, axes.astype(X.dtype), origin),
+        "whiteners": lambda: whitening.whiteners(squares),
         "survey": lambda: survey.survey(X),
         "moments": lambda: moments.moments(X, even, origin[None]),
         "gram": lambda: gram.gram(X, origin, ones, False),
@@ -87,6 +105,7 @@ def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
         H.point[:K, : X.shape[1]].astype(float),
     )
     few, guess = data.X[: n_rows // 16], np.ones((n_rows // 16, K))
+    targets = data.X @ basis.T
     return {
         "sweep": lambda: sweep.sweep_columns(data, *sides, None, 1),
         "sweep-kl": lambda: sweep.sweep_rows(data, *sides, rule, 1),
@@ -96,14 +115,17 @@ def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
         "rescale": lambda: multiplicative.rescale(
             W, n_rows, products, penalty, multiplicative.Scaling(K, 1.0, 0.0, 0.5)
         ),
+        "solve_even": lambda: nnls.solve_even(targets.copy(), basis @ basis.T, dtype),
         "solve_weighted": lambda: nnls.solve_weighted(few, few, basis, penalty, guess),
     }
 
 
 _GROUPS = {
     _for_centres: "assign reassign tally squared_errors distances group_sums choose_seeds breathe",
-    _for_moments: "survey moments gram project residuals combine_rows em_pass posterior",
-    _for_factors: "sweep sweep-kl sparse-sweep sparse-sweep-kl improve rescale solve_weighted",
+    _for_moments: "survey transposed add_up moments narrow_moments gram project residuals expand "
+    "combine_rows em_pass posterior whiteners",
+    _for_factors: "sweep sweep-kl sparse-sweep sparse-sweep-kl improve rescale solve_weighted "
+    "solve_even",
 }
 
 

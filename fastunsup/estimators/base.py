@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..kernels.expansion import expand
 from ..kernels.forms import dense
 from ..rows import Rows
-from .blas import one_blas_thread
 from .ecosystem import OUTPUTS, ConvergenceWarning, NotFittedError, shared_with_sklearn, tags
-from .inputs import check_rows, is_dask
-from .validation import check_choice, check_matrix
+from .inputs import check_rows
+from .validation import check_choice, check_matrix, check_memory
 
 
 class Estimator:
@@ -117,12 +117,12 @@ def warn_of_convergence(message: str, depth: int = 0) -> None:
     warnings.warn(message, shared_with_sklearn(ConvergenceWarning), stacklevel=5 + depth)
 
 
-def combine(coordinates: Any, components: np.ndarray) -> np.ndarray:
-    """coordinates @ components, for `inverse_transform`."""
-    matrix = coordinates if is_dask(coordinates) else check_matrix(dense(coordinates))
-    if matrix.shape[1] != len(components):
+def combine(coordinates: Any, basis: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
+    """coordinates @ basis + offset, for `inverse_transform`."""
+    matrix = check_matrix(dense(coordinates))
+    if matrix.shape[1] != len(basis):
         raise ValueError(
-            f"X has {matrix.shape[1]} columns, but the model has {len(components)} components"
+            f"X has {matrix.shape[1]} columns, but the model has {len(basis)} components"
         )
-    with one_blas_thread():
-        return matrix @ components
+    check_memory(len(matrix) * basis[0].nbytes, "The rebuilt rows")
+    return expand(matrix, basis, offset)

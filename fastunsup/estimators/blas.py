@@ -6,7 +6,6 @@ number of threads.
 
 import contextlib
 import functools
-import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -17,8 +16,7 @@ _settings: list[tuple[Any, int]] = []
 
 
 @functools.cache
-def _libraries(with_scipy: bool) -> Any:
-    """They are looked for again once SciPy has brought its own BLAS."""
+def _libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
@@ -30,7 +28,7 @@ def one_blas_thread() -> Iterator[None]:
     global _holders
     with _lock:
         if _holders == 0:
-            for library in _libraries("scipy.linalg" in sys.modules):
+            for library in _libraries():
                 _settings.append((library, library.get_num_threads()))
                 library.set_num_threads(1)
         _holders += 1

@@ -55,9 +55,9 @@ def continuing(method: Method) -> Method:
     return cast(Method, go_on)
 
 
-def per_row(method: Method) -> Method:
+def per_row(method: Method, same_columns: bool = True) -> Method:
     """A row's result depends on that row alone, so for a Dask array it is computed on demand."""
-    read = reading(method)
+    read = reading(method, same_columns)
 
     @functools.wraps(method)
     def apply(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
@@ -70,6 +70,11 @@ def per_row(method: Method) -> Method:
         return lazily(functools.partial(read, self._without_rows()), like, X, *weights)
 
     return cast(Method, apply)
+
+
+def rebuilding(method: Method) -> Method:
+    """As `per_row`, where X holds coordinates."""
+    return per_row(method, same_columns=False)
 
 
 def framed(method: Method) -> Method:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .jit import inline, kernel, summation
 from .memory import load, prefetch_row, scratch
+from .merging import add_up
 from .scalar import squared_distance, weight_of
 from .tasks import claim, parallel, rows_per_task
 from .vector import lane_bits, lanes, pop_lane
@@ -83,7 +84,7 @@ def tally(
     height = rows_per_task(len(X), row_work, 1, shape[0] * shape[1])
     sums = np.zeros((-(-len(X) // height), *shape))
     _tally(len(X), height, X, weights, centres, counted, labels, sums)
-    return sums[0] if len(sums) == 1 else sums.sum(axis=0)
+    return add_up(sums)
 
 
 @kernel

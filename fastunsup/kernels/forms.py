@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .tasks import map_slices
+from .transpose import transposed
 
 _SLICE_ENTRIES = 1 << 20
+_LEAST_TO_TURN = 1 << 15  # entries; NumPy copies fewer sooner than a kernel is loaded
 
 
 def is_sparse(X: Any) -> bool:
@@ -66,6 +68,9 @@ def first_where(X: Any, found: np.ndarray) -> tuple[int, int]:
 
 def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
     if not is_sparse(X):
+        large = X.ndim == 2 and X.size > _LEAST_TO_TURN
+        if large and X.flags.fnc and X.flags.aligned and X.dtype == dtype:  # as frames are
+            return transposed(X.T)
         array = np.ascontiguousarray(X, dtype)
         return array if array.flags.aligned else array.copy()
     from .sparse import as_sparse

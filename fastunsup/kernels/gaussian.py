@@ -29,7 +29,7 @@ class Gaussians(NamedTuple):
 
     means: np.ndarray  # (k, d)
     offsets: np.ndarray  # (k,)
-    whiteners: np.ndarray  # (k, 1 or 0, d padded to whole tiles, d), lower triangular
+    whiteners: np.ndarray  # (k, 1 or 0, d padded to one tile, d), lower triangular
     origin: np.ndarray  # (d,)
     anchors: np.ndarray  # (k, d)
     scales: np.ndarray  # (k, d), or (0, d) with a whitener for each
@@ -44,8 +44,10 @@ def encode_gaussians(
     """
     n_components, n_features = means.shape
     matrices = factors if factors.ndim == 3 else np.empty((0, n_features, n_features))
-    whiteners = np.zeros((len(matrices), round_up(n_features, TILE_VECTORS), n_features), dtype)
-    whiteners[:, :n_features] = matrices.transpose(0, 2, 1)
+    whiteners = matrices.swapaxes(1, 2).astype(dtype, order="C", copy=not matrices.flags.writeable)
+    if n_features < TILE_VECTORS:
+        whiteners = np.zeros((len(matrices), TILE_VECTORS, n_features), dtype)
+        whiteners[:, :n_features] = matrices.swapaxes(1, 2)
     origin, anchors, scales = np.zeros(n_features, dtype), means, factors
     if len(matrices) == n_components:
         scales = means[:0]
@@ -90,8 +92,10 @@ def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> V
         store(centred, f, load(space.panel, f) - mean[f])
     total = full(mean, 0)
     for j in range(0, len(mean), TILE_VECTORS):
-        depth = min(j + TILE_VECTORS, len(mean))
-        a, b, c, d = multiply_add(zero_tile(mean), whitener, j, centred, 0, depth)
+        depth, top = min(j + TILE_VECTORS, len(mean)), min(j, len(whitener) - TILE_VECTORS)
+        a, b, c, d = multiply_add(zero_tile(mean), whitener, top, centred, 0, depth)
+        if top < j:  # the last tile overlaps the one before
+            a, b, c = full(a, 0), full(b, 0) if top + 1 < j else b, full(c, 0) if top + 2 < j else c
         total += fma(a, a, b * b) + fma(c, c, d * d)
     return total
 
@@ -100,10 +104,10 @@ def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> V
 def _whiten(space: _Workspace, whitener: np.ndarray) -> None:
     panel = space.panel
     for j in range(0, len(panel), TILE_VECTORS):
-        depth = min(j + TILE_VECTORS, len(panel))
-        tile = multiply_add(zero_tile(panel), whitener, j, panel, 0, depth)
+        depth, top = min(j + TILE_VECTORS, len(panel)), min(j, len(whitener) - TILE_VECTORS)
+        tile = multiply_add(zero_tile(panel), whitener, top, panel, 0, depth)
         for i in range(TILE_VECTORS):
-            store(space.centred, j + i, tile[i])
+            store(space.centred, top + i, tile[i])
 
 
 @inline

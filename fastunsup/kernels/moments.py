@@ -11,6 +11,7 @@ import numpy as np
 
 from .jit import allocator, helper, inline, kernel, round_up, summation
 from .memory import CACHE_LINE, accumulate, prefetch_row, scratch
+from .merging import add_up
 from .scalar import row_sum, weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
@@ -59,28 +60,20 @@ def plan_sums(n_rows: int, row_work: int, origins: np.ndarray, diagonal: bool) -
 
 
 @kernel
-def _add_up(products: np.ndarray, first: np.ndarray, second: np.ndarray) -> None:
-    n_groups, n_features = first.shape
-    for j in range(n_groups):
-        for task in range(len(products)):
-            for f in range(n_features):
-                first[j, f] += products[task, j, n_features, f]
-            for f in range(n_features):
-                for g in range(f + 1):
-                    second[j, f, g] += products[task, j, f, g]
-        for f in range(n_features):
-            for g in range(f):
-                second[j, g, f] = second[j, f, g]
+def _mirror(products: np.ndarray, second: np.ndarray) -> None:
+    for j in range(len(second)):
+        for f in range(second.shape[1]):
+            for g in range(f + 1):
+                second[j, f, g] = second[j, g, f] = products[j, f, g]
 
 
 def merge_sums(sums: Sums, n_features: int) -> Moments:
-    weight = sums.weights.sum(axis=0)
-    if sums.products.shape[2] == _DIAGONAL_ROWS:
-        second, first = sums.products.sum(axis=0).swapaxes(0, 1)
-    else:
-        first, second = (np.zeros((len(weight), *[n_features] * n)) for n in (1, 2))
-        _add_up(sums.products, first, second)
-    return Moments(weight, first, second)
+    weight, products = add_up(sums.weights), add_up(sums.products)
+    if products.shape[1] == _DIAGONAL_ROWS:
+        return Moments(weight, products[:, 1], products[:, 0])
+    second = np.empty((len(weight), n_features, n_features))
+    _mirror(products, second)
+    return Moments(weight, products[:, n_features, :n_features].copy(), second)
 
 
 @allocator

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from .memory import accumulate, load, scratch, store
+from .merging import add_up
 from .moments import Moments
 from .panel import consecutive_rows, pack, row_list
 from .scalar import row_sum, weight_of
@@ -66,6 +67,6 @@ def narrow_moments(
     height = rows_per_task(len(X), 4 * n_pairs + 16 * size, step)
     out = np.empty((-(-len(X) // height), n_pairs))
     _pair_sums(len(X), height, X, weights, origin, out)
-    whole = out.sum(axis=0)[_places(size)]
+    whole = add_up(out)[_places(size)]
     second = whole[:-1, :-1].diagonal() if diagonal else whole[:-1, :-1]
     return Moments(whole[-1, -1:], whole[-1:, :-1], second[None].copy())

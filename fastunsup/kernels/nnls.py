@@ -13,17 +13,19 @@ from numpy.typing import DTypeLike
 from .hals import Descent, Penalty, descend
 from .jit import allocator, helper, inline, round_up
 from .memory import load, load_short, scratch, store
-from .panel import consecutive_rows, pack, row_list
+from .panel import consecutive_rows, pack, row_list, store_rows
 from .target import TILE_VECTORS, lanes_of, short_lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import add_product
-from .vector import fma, full, lanes, where
+from .vector import fma, full, lane_bits, lanes, maximum, pop_lane, where
 
 _RIDGE = 1e-13  # keeps dependent components solvable
 # An entry of no weight leans this much towards its present fit, so that a component which the
 # row hardly shows cannot run away.
 _LEAN = 1e-4
 _DEPTH, _WIDTH = 128, short_lanes_of(float)
+_MOST_TOGETHER = 32  # components; beyond, it is sooner to solve each row on its own few
+_TINY = 1e-300
 _GUESS_SWEEPS = 40, 1e-7  # the most, and their tolerance
 
 
@@ -106,12 +108,47 @@ def _nnls(space: _Workspace) -> None:
             return
 
 
+@inline
+def _solve_lanes(gram: np.ndarray, b: np.ndarray, v: np.ndarray, work: np.ndarray) -> int:
+    """Solve all lanes at once on the coordinates where v is positive, in its place.
+
+    Returns the bits of the lanes where that is not the optimum. `work` is (k + 2, k + 1, lanes).
+    """
+    rank, zero = len(gram), full(v, 0)
+    inverses, scaled = work[rank], work[rank + 1]
+    for j in range(rank):
+        for t in range(j):
+            store(scaled, t, -load(work, (t, j)) * load(inverses, t))
+        for i in range(j, rank + 1):
+            entry = full(v, gram[j, i]) if i < rank else load(b, j)
+            for t in range(j):
+                entry = fma(load(scaled, t), load(work, (t, i)), entry)
+            store(work, (j, i), entry)
+        # An inverse of zero leaves the coordinate out.
+        inverse = 1 / (maximum(load(work, (j, j)), 0) + _RIDGE * gram[j, j])
+        store(inverses, j, where(load(v, j) > 0, inverse, zero))
+    for j in range(rank - 1, -1, -1):
+        rest = load(work, (j, rank))
+        for i in range(j + 1, rank):
+            rest -= load(work, (j, i)) * load(v, i)
+        store(v, j, rest * load(inverses, j) + 0)
+    wrong = 0
+    for j in range(rank):
+        slope = load(b, j) * (1 - 1e-12)
+        for i in range(rank):
+            slope -= load(v, i) * gram[j, i]
+        wrong |= lane_bits(~(where(load(inverses, j) > 0, -load(v, j), slope) < _TINY))
+    return wrong
+
+
 @parallel
 def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descent: Descent) -> None:
-    like, rank = descent.gram, len(gram)
+    like, rank, width = descent.gram, len(gram), lanes(gram)
     space, rows, zeros = _workspace(rank), row_list(like), scratch(rank, gram)
     guess = scratch((len(like), lanes(like)), like)
     work = scratch((2 * len(like) + 1, lanes(like)), like)
+    b, v = scratch((rank, width), gram), scratch((rank, width), gram)
+    together = scratch((rank + 2, rank + 1, width * (rank <= _MOST_TOGETHER)), gram)
     for j in range(rank):
         store(work, len(like) + j, full(like, 1 / gram[j, j] if gram[j, j] > 1e-19 else 0.0))
         for t in range(rank):
@@ -123,13 +160,23 @@ def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descen
             for j in range(len(guess)):
                 store(guess, j, full(like, 0))
             descend(guess, work, descent)
-            for lane in range(min(lanes(like), stop - first)):
-                row = np.uintp(first + lane)
+            for top in range(0, min(lanes(like), stop - first), width):
+                count = min(width, stop - first - top)
+                pack(targets, rows[top:], zeros, 1.0, b)
                 for j in range(rank):
-                    space.point[j], space.system[rank, j] = guess[j, lane], targets[row, j]
-                _nnls(space)
-                for j in range(rank):
-                    targets[row, j] = space.point[j]
+                    for lane in range(width):
+                        v[j, lane] = guess[j, np.uintp(top + lane)]
+                left = (_solve_lanes(gram, b, v, together) if together.size else -1) & (
+                    1 << count
+                ) - 1
+                while left:
+                    lane, left = pop_lane(left)
+                    for j in range(rank):
+                        space.point[j], space.system[rank, j] = guess[j, top + lane], b[j, lane]
+                    _nnls(space)
+                    for j in range(rank):
+                        v[j, lane] = space.point[j]
+                store_rows(v, first + top, count, targets)
 
 
 def solve_even(targets: np.ndarray, gram: np.ndarray, guess_type: DTypeLike) -> None:
@@ -137,7 +184,7 @@ def solve_even(targets: np.ndarray, gram: np.ndarray, guess_type: DTypeLike) -> 
     rank = len(gram)
     square = np.zeros([round_up(rank, TILE_VECTORS)] * 2, guess_type)
     square[:rank, :rank] = gram
-    height = rows_per_task(len(targets), rank**3 + 64 * rank**2 + 2048, lanes_of(guess_type))
+    height = rows_per_task(len(targets), rank**3 + 64 * rank**2 + 256, lanes_of(guess_type))
     _solve_even(len(targets), height, targets, gram, Descent(square, *_GUESS_SWEEPS, 0.0))
 
 

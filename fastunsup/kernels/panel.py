@@ -17,6 +17,7 @@ from .target import TARGET
 from .vector import Vector, broadcast, fma, full, lanes, shuffle
 
 _GROUP = 4  # features transposed at once
+_SHORT_ROW = 16  # a loop over fewer costs more to enter than to run
 
 
 def _concatenate(builder: Any, parts: list[Any]) -> Any:
@@ -165,7 +166,11 @@ def store_rows(panel: np.ndarray, first: int, count: int, out: np.ndarray) -> No
     if out.shape[1] == 1:  # lets LLVM copy whole vectors
         for lane in range(count):
             out[np.uintp(first + lane), 0] = panel[0, lane]
-        return
-    for lane in range(count):
+    elif out.shape[1] < _SHORT_ROW:
         for j in range(out.shape[1]):
-            out[np.uintp(first + lane), j] = panel[j, lane]
+            for lane in range(count):
+                out[np.uintp(first + lane), j] = panel[j, lane]
+    else:
+        for lane in range(count):
+            for j in range(out.shape[1]):
+                out[np.uintp(first + lane), j] = panel[j, lane]

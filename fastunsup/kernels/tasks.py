@@ -75,7 +75,8 @@ def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) ->
 
 def map_slices(function: Callable[[slice], Result], n_rows: int, height: int) -> list[Result]:
     """On all threads, for work in libraries that release the GIL."""
-    slices = [slice(first, first + height) for first in range(0, max(n_rows, 1), max(height, 1))]
+    height = max(height, 1)
+    slices = [slice(first, first + height) for first in range(0, max(n_rows, 1), height)]
     if len(slices) == 1 or (n_threads := _thread_limit.get() or default_threads()) == 1:
         return list(map(function, slices))
     with ThreadPoolExecutor(n_threads) as pool:

@@ -5,6 +5,7 @@ from scipy.stats import Covariance, multivariate_normal
 
 from fastunsup.kernels.gaussian import em_pass, encode_gaussians, posterior
 from fastunsup.kernels.moments import moments
+from fastunsup.kernels.whitening import whiteners
 from tests.helpers import assert_close, frozen
 
 
@@ -57,3 +58,16 @@ def test_densities_and_em_pass(problem, form, dtype, rng):
     loss, summed = em_pass(X, weights, mixture, form != "full")
     assert_close(loss, -weights @ densities, dtype)
     assert_moments(summed, X, shares * weights[:, None], means, dtype)
+
+
+def test_whiteners(shape, rng):
+    _, size, count = shape
+    roots = rng.normal(size=(count + 1, size, 2 * size)) * np.geomspace(1e-6, 1e6, size)[:, None]
+    covariances = roots @ roots.swapaxes(1, 2)
+    covariances[0, size // 2, size // 2] *= -1
+    failed, *found = whiteners(covariances)
+    assert np.isnan(failed[-1, -1])
+    identities = np.array(found) @ np.linalg.cholesky(covariances[1:])
+    np.testing.assert_allclose(
+        identities, np.broadcast_to(np.eye(size), identities.shape), atol=1e-9
+    )

@@ -144,7 +144,7 @@ def test_least_squares_are_as_good_as_scipys(shape, weighted, rng):
     if weighted:
         W = solve_weighted(X, roots**2, H, Penalty(0.0, 0.0, np.ones(n_rows)), W)
     else:
-        solve_even(W := X @ H.T, H @ H.T, np.float32)
+        solve_even(W := X @ H.T, H @ H.T, np.float32 if n_rows % 2 else np.float64)
     for row, root, found in zip(X, roots, W, strict=True):
         best = nnls((H * root).T, row * root, maxiter=10_000)[1]
         assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)

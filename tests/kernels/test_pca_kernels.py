@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from fastunsup.kernels import gram
+from fastunsup.kernels.expansion import expand
+from fastunsup.kernels.merging import add_up
 from fastunsup.kernels.narrow import narrow_moments
 from fastunsup.kernels.projection import combine_rows, project, residuals
+from fastunsup.kernels.transpose import transposed
 from tests.helpers import assert_close, frozen
 
 
@@ -51,3 +54,23 @@ def test_narrow_moments(shape, weighted, dtype, rng):
     found = narrow_moments(X, weights, origin, False)
     for (part,), expected in zip(found, (w.sum(), w @ Z, Z.T * w @ Z), strict=True):
         assert_close(part, expected, dtype)
+
+
+@pytest.mark.parametrize(
+    "shape", [(1, 1, 1), (67, 24, 5), (3, 25, 2), (3001, 33, 3), (901, 141, 6)]
+)
+def test_expand(shape, dtype, rng):
+    n_rows, n_features, rank = shape
+    Y, basis = rng.normal(size=(n_rows, rank)), rng.normal(size=(rank, n_features))
+    found = expand(frozen(Y.astype(dtype)), basis.astype(dtype), offset := rng.random(n_features))
+    assert_close(found, Y @ basis + offset, dtype)
+
+
+def test_transposed(problem):
+    np.testing.assert_array_equal(transposed(problem[0]), problem[0].T)
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (3, 2, 2), (9, 101, 103)])
+def test_add_up(shape, rng):
+    parts = rng.random(shape)
+    np.testing.assert_array_equal(add_up(parts.copy()), parts.sum(axis=0))

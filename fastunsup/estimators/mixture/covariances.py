@@ -4,17 +4,28 @@ Inside a fit, matrices are stacked as (k, d, d) or a shared (1, d, d), and diago
 """
 
 import numpy as np
-from scipy.linalg import lapack
+
+from ...kernels.tasks import map_slices
+from ...kernels.whitening import whiteners
+
+_THREAD_WORK = 1 << 20  # the cubes of the matrices' sizes that are worth a thread
 
 
 class Singular(ArithmeticError):
     """Its argument is the component whose matrix is not positive definite."""
 
 
-def _inverse_factor(covariance: np.ndarray) -> np.ndarray | None:
-    """The upper triangular P with PPᵀ = covariance⁻¹, or None if there is none."""
-    upper, failed = lapack.dpotrf(covariance.T)
-    return None if failed else lapack.dtrtri(upper, overwrite_c=True)[0]
+def _raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    units = np.outer(np.sqrt(floor), np.sqrt(floor))
+
+    def clipped(part: slice) -> np.ndarray:
+        values, vectors = np.linalg.eigh(covariances[part] / units)
+        roots = (
+            vectors * np.sqrt(np.maximum(values, np.maximum(1e-14 * values[:, -1:], 1)))[:, None]
+        )
+        return roots @ roots.swapaxes(1, 2) * units
+
+    return np.concatenate(map_slices(clipped, len(covariances), _THREAD_WORK // len(floor) ** 3))
 
 
 class Full:
@@ -50,22 +61,16 @@ class Full:
         Clipping eigenvalues in units of the floor is the M step under that constraint. So the
         likelihood still never falls, and a covariance above the floor is left exact.
         """
-        factors = np.empty_like(covariances)
-        for j, covariance in enumerate(covariances):
-            factor = _inverse_factor(covariance)
+        lower = whiteners(covariances)
+        if floor is not None:
             # The precision's trace bounds its eigenvalues, which mostly settles the matter.
-            if floor is not None and (
-                factor is None or np.einsum("i,ij,ij", floor, factor, factor) > 1
-            ):
-                units = np.outer(np.sqrt(floor), np.sqrt(floor))
-                values, vectors = np.linalg.eigh(covariance / units)
-                roots = vectors * np.sqrt(np.maximum(values, max(1, 1e-14 * values[-1])))
-                covariance[:] = roots @ roots.T * units
-                factor = _inverse_factor(covariance)
-            if factor is None:
-                raise Singular(j)
-            factors[j] = factor
-        return factors
+            thin = ~(np.einsum("kij,kij,j->k", lower, lower, floor) <= 1)
+            if thin.any():
+                covariances[thin] = raised = _raise_to_floor(covariances[thin], floor)
+                lower[thin] = whiteners(raised)
+        if (failed := np.isnan(lower[:, -1, -1])).any():
+            raise Singular(failed.argmax())
+        return lower.swapaxes(1, 2)
 
     def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
         """Whether a matrix is so thin in some direction that float32 sums would blur it."""
@@ -75,17 +80,15 @@ class Full:
         return factors @ factors.transpose(0, 2, 1)
 
     def invert(self, matrices: np.ndarray) -> np.ndarray:
-        for j, matrix in enumerate(matrices):
-            sizes = np.sqrt(abs(matrix.diagonal()))
-            if (abs(matrix - matrix.T) > 1e-5 * np.outer(sizes, sizes)).any():
-                raise Singular(j)
+        sizes = np.sqrt(abs(matrices.diagonal(0, 1, 2)))
+        skewed = abs(matrices - matrices.swapaxes(1, 2)) > 1e-5 * sizes[:, None] * sizes[..., None]
+        if skewed.any():
+            raise Singular(skewed.any(axis=(1, 2)).argmax())
         return self.precisions(self.factors(matrices))
 
     def colour(self, noise: np.ndarray, factors: np.ndarray, j: int) -> np.ndarray:
         """Give rows of standard normal noise the covariance of component j."""
-        from scipy.linalg import solve_triangular
-
-        return solve_triangular(factors[j % len(factors)], noise.T, trans="T").T
+        return np.linalg.solve(factors[j % len(factors)].T, noise.T).T
 
 
 class Tied(Full):

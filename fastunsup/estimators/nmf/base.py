@@ -16,7 +16,7 @@ from ..base import Transformer, combine, warn_of_convergence
 from ..blas import one_blas_thread
 from ..inputs import Data, as_rows, check_values, refuse_sparse
 from ..loop import iterate, watching
-from ..methods import fitting, framed, per_row
+from ..methods import fitting, framed, per_row, rebuilding
 from ..validation import (
     Seed,
     check_choice,
@@ -242,6 +242,7 @@ class Factorisation(Transformer):
         W = self._read(rows, _coefficients, self.n_components_)
         return W.astype(np.promote_types(rows.float_type, self.components_.dtype), copy=False)
 
+    @rebuilding
     def inverse_transform(self, X: Data) -> np.ndarray:
         """WH for the given coefficients."""
         self._check_fitted()

@@ -11,7 +11,7 @@ from ...rows import Rows, merge, read_only
 from ..base import Transformer, combine
 from ..blas import one_blas_thread
 from ..inputs import Data, as_rows, check_rows, check_values
-from ..methods import continuing, fitting, framed, per_row
+from ..methods import continuing, fitting, framed, per_row, rebuilding
 from ..validation import (
     Seed,
     check_choice,
@@ -217,13 +217,13 @@ class PCA(Transformer):
     ) -> np.ndarray:
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
+    @rebuilding
     def inverse_transform(self, X: Data) -> np.ndarray:
         """The rows, in their original units, that have these coordinates."""
         self._check_fitted()
         basis = self.components_ * self.scale_
-        rebuilt = combine(X, basis * self._deviations()[:, None] if self.whiten else basis)
-        rebuilt += self.mean_
-        return rebuilt
+        basis = basis * self._deviations()[:, None] if self.whiten else basis
+        return combine(X, basis, self.mean_)
 
     def _residuals(self, rows: Rows, emphases: np.ndarray, penalties: np.ndarray) -> np.ndarray:
         origin, components = self._origin(rows), self.components_
