@@ -46,12 +46,14 @@ def _gmm(dtype: str) -> None:
 def _pca(dtype: str) -> None:
     for shape in (200, 4), (400, 300), (20, 300), (20_000, 200):
         _use(_rows(*shape, dtype), PCA(2), PCA())
+    _use(_rows(8, 5000, dtype).T, PCA(2))
 
 
 def _nmf(dtype: str) -> None:
     X = _rows(50, 20, dtype)
     for solver in "cd", "mu":
         _use(X, *(NMF(2, beta_loss=beta, solver=solver, max_iter=3) for beta in (2, 1, 0)))
+    _use(_rows(3000, 30, dtype), NMF(2, max_iter=3))
     _use(np.where(X < 0.1, np.nan, X), NMF(2, init="nndsvda", max_iter=3))
 
 

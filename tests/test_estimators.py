@@ -120,3 +120,16 @@ def test_repr_shows_what_was_set():
     assert repr(KMeans(3, tol=0)) == "KMeans(n_clusters=3, tol=0)"
     with pytest.raises(ValueError, match="no parameter 'k'"):
         KMeans().set_params(k=3)
+
+
+@pytest.mark.parametrize("n_features", [2, 131])
+def test_an_array_by_columns_gives_the_same_bits(n_features, dtype, rng):
+    X = rng.normal(size=(70_000 // n_features, n_features)).astype(dtype)
+    by_columns = np.asfortranarray(X)
+    for model, method in (KMeans(5, random_state=0), "predict"), (PCA(2), "transform"):
+        expected = getattr(model.fit(X), method)(X)
+        np.testing.assert_array_equal(getattr(model.fit(by_columns), method)(by_columns), expected)
+        spoilt = by_columns.copy("F")
+        spoilt[300, 1] = np.nan
+        with pytest.raises(ValueError, match="NaN at row 300, column 1"):
+            getattr(model, method)(spoilt)

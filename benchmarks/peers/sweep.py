@@ -91,8 +91,13 @@ def _pairs(case: Case) -> Iterator[tuple[Any, list[Any], Any]]:
 
 
 def _match_error(ours: NMF, theirs: Any, X: np.ndarray) -> None:
-    goal, ours.max_iter = 1.001 * theirs.fit(X).reconstruction_err_, 1
-    while ours.fit(X).reconstruction_err_ > goal and ours.max_iter < 512:
+    """Set the iterations that reach the peer's error, or our own optimum's if that is higher."""
+    goal = theirs.fit(X).reconstruction_err_
+    if (own := clone(ours).set_params(tol=1e-6).fit(X).reconstruction_err_) > 1.001 * goal:
+        print(f"  (our NMF ends in another optimum, {own / goal - 1:.2%} higher)")
+        goal = own
+    ours.max_iter = 1
+    while ours.fit(X).reconstruction_err_ > 1.001 * goal:
         ours.max_iter += -(-ours.max_iter // 3)
 
 

@@ -83,7 +83,7 @@ def _for_moments(X: np.ndarray) -> dict[str, Callable[[], Any]]:
 
 def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
     from fastunsup.estimators.nmf.objective import as_factor, per_item
-    from fastunsup.kernels import hals, multiplicative, nnls, rules, sparse, sweep
+    from fastunsup.kernels import hals, multiplicative, nnls, rules, skinny, sparse, sweep
 
     rng, dtype, n_rows = np.random.default_rng(0), X.dtype, len(X)
     W, H = (as_factor(rng.random((K, n)) / 4, dtype) for n in X.shape)
@@ -105,7 +105,7 @@ def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
         H.point[:K, : X.shape[1]].astype(float),
     )
     few, guess = data.X[: n_rows // 16], np.ones((n_rows // 16, K))
-    targets = data.X @ basis.T
+    targets, narrow = data.X @ basis.T, X[:, :8].copy()
     return {
         "sweep": lambda: sweep.sweep_columns(data, *sides, None, 1),
         "sweep-kl": lambda: sweep.sweep_rows(data, *sides, rule, 1),
@@ -115,6 +115,7 @@ def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
         "rescale": lambda: multiplicative.rescale(
             W, n_rows, products, penalty, multiplicative.Scaling(K, 1.0, 0.0, 0.5)
         ),
+        "skinny_product": lambda: skinny.skinny_product(W.point, narrow),
         "solve_even": lambda: nnls.solve_even(targets.copy(), basis @ basis.T, dtype),
         "solve_weighted": lambda: nnls.solve_weighted(few, few, basis, penalty, guess),
     }
@@ -125,7 +126,7 @@ _GROUPS = {
     _for_moments: "survey transposed add_up moments narrow_moments gram project residuals expand "
     "combine_rows em_pass posterior whiteners",
     _for_factors: "sweep sweep-kl sparse-sweep sparse-sweep-kl improve rescale solve_weighted "
-    "solve_even",
+    "solve_even skinny_product",
 }
 
 

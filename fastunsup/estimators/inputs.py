@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.forms import in_kernel_form, is_sparse
+from ..kernels.forms import in_kernel_form, is_by_columns, is_sparse
 from ..rows import ArrayRows, Block, Rows
 from ..rows.base import Part
 from ..rows.store import is_mapped
@@ -71,8 +71,13 @@ def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
     return rows
 
 
-def as_rows(X: Any, weights: Any = None, *, per_entry: bool = False) -> Rows:
-    """Rows in the kernels' form. The weights are checked, and the values are not."""
+def as_rows(
+    X: Any, weights: Any = None, *, per_entry: bool = False, any_order: bool = False
+) -> Rows:
+    """Rows in the kernels' form. The weights are checked, and the values are not.
+
+    `any_order` spares a copy, for a caller whose one pass only packs the rows into panels.
+    """
     name, n_axes = ("weights", 2) if per_entry else ("sample_weight", 1)
     if isinstance(X, Rows):
         given = check_weights(weights, (X.n_rows, X.n_features)[:n_axes], name)
@@ -87,6 +92,8 @@ def as_rows(X: Any, weights: Any = None, *, per_entry: bool = False) -> Rows:
     array = as_matrix(X)
     given = check_weights(weights, array.shape[:n_axes], name)
     dtype = kernel_type(array.dtype, array.size)
+    if any_order and is_by_columns(array, dtype):
+        return ArrayRows(array, given)
     if is_mapped(array):  # it may be larger than memory, so any copy is made block by block
         return ArrayRows(array, given).converted(_in_type, dtype)
     return ArrayRows(in_kernel_form(array, dtype), given)

@@ -11,6 +11,7 @@ from .tile import multiply_add, tile_of
 from .vector import Vector, lanes
 
 _SHORT = 24  # features
+_BAND = 8  # rows, for which a strip of the basis stays in the first-level cache
 
 
 @inline
@@ -27,18 +28,22 @@ def _store_before(out: np.ndarray, place: int, end: int, vector: Vector, spill: 
 def _expand(queue: np.ndarray, Y: np.ndarray, basis: np.ndarray, d: int, out: np.ndarray) -> None:
     """With the d features along the lanes. `out` is flat."""
     rank, width = Y.shape[1], lanes(out)
-    left, spill = scratch((TILE_VECTORS, rank), out), scratch(width, out)
+    left, spill = scratch((_BAND, rank), out), scratch(width, out)
     for _, start, stop in claim(queue):
-        for first in range(start, stop, TILE_VECTORS):
-            for i in range(min(TILE_VECTORS, stop - first)):
+        for first in range(start, stop, _BAND):
+            count = min(_BAND, stop - first)
+            for i in range(count):
                 for j in range(rank):
                     left[i, j] = Y[np.uintp(first + i), j]
             # A row's last vector runs on into the next rows, so it is written before they are.
             for column in range(basis.shape[1] - width, -1, -width):
-                offset = load(basis, (rank, column))
-                tile = multiply_add((offset, offset, offset, offset), left, 0, basis, column, rank)
-                for i in range(TILE_VECTORS):
-                    _store_before(out, (first + i) * d + column, stop * d, tile[i], spill)
+                for top in range(0, count, TILE_VECTORS):
+                    offset = load(basis, (rank, column))
+                    tile = multiply_add(
+                        (offset, offset, offset, offset), left, top, basis, column, rank
+                    )
+                    for i in range(TILE_VECTORS):
+                        _store_before(out, (first + top + i) * d + column, stop * d, tile[i], spill)
 
 
 @parallel

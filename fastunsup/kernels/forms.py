@@ -66,10 +66,15 @@ def first_where(X: Any, found: np.ndarray) -> tuple[int, int]:
     return divmod(place, X.shape[1])
 
 
+def is_by_columns(X: np.ndarray, dtype: DTypeLike) -> bool:
+    """Whether X is large, and lacks only the order of the kernels' form, as a frame's values do."""
+    large = X.ndim == 2 and X.size > _LEAST_TO_TURN
+    return large and X.flags.fnc and X.flags.aligned and X.dtype == dtype
+
+
 def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
     if not is_sparse(X):
-        large = X.ndim == 2 and X.size > _LEAST_TO_TURN
-        if large and X.flags.fnc and X.flags.aligned and X.dtype == dtype:  # as frames are
+        if is_by_columns(X, dtype):
             return transposed(X.T)
         array = np.ascontiguousarray(X, dtype)
         return array if array.flags.aligned else array.copy()

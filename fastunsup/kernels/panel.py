@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from .jit import allocator, helper, inline
 from .memory import CACHE_LINE, address, convert, load, prefetch_row, read, scratch, write
 from .target import TARGET
-from .vector import Vector, broadcast, fma, full, lanes, shuffle
+from .vector import Vector, VectorType, broadcast, fma, full, lanes, shuffle
 
 _GROUP = 4  # features transposed at once
 _SHORT_ROW = 16  # a loop over fewer costs more to enter than to run
@@ -80,6 +80,23 @@ def _pack_group(
     return types.intp(X, rows, types.intp, types.intp, origin, scale, panel), emit
 
 
+@intrinsic
+def _pack_run(_: Any, X: Any, row: Any, f: Any, centre: Any, factor: Any, panel: Any) -> Any:
+    """panel[f] = (X[row : row + lanes, f] − centre)·factor, where that part of X is contiguous."""
+    width = VectorType(panel.dtype).lanes
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = address(context, builder, X, args[0], list(args[1:3]), 1)
+        run = read(builder, pointer, context.get_data_type(X.dtype), width)
+        run = convert(context, builder, run, X.dtype, centre)
+        run = builder.fsub(run, broadcast(builder, args[3], width))
+        run = builder.fmul(run, broadcast(builder, args[4], width))
+        goal = address(context, builder, panel, args[5], [args[2], args[2].type(0)], width)
+        write(builder, goal, convert(context, builder, run, centre, panel.dtype))
+
+    return types.void(X, types.intp, types.intp, centre, centre, panel), emit
+
+
 @allocator
 def row_list(like: np.ndarray) -> np.ndarray:
     """Room for the row numbers of a panel, and then for those of the next."""
@@ -121,15 +138,21 @@ def pack(
 ) -> None:
     """panel[f, lane] = (X[rows[lane], f] - origin[f]) * scale, for each f in `origin`.
 
-    The rows must not descend. The arithmetic is done in the type of `origin`.
+    The rows must rise, but for repeats of the last. The arithmetic is done in the type of `origin`.
     """
     n_features = origin.size
     # A short row is read on into the rows after it, so the last few are packed one by one.
-    if n_features < _GROUP and rows[lanes(panel) - 1] + _GROUP > len(X):
+    near_end = n_features < _GROUP and rows[lanes(panel) - 1] + _GROUP > len(X)
+    if near_end or X.strides[1] != X.itemsize:
+        width, factor = lanes(panel), origin.dtype.type(scale)
+        in_a_run = X.strides[0] == X.itemsize and rows[width - 1] - rows[0] == width - 1
         for f in range(n_features):
-            centre, factor = origin[f], origin.dtype.type(scale)
-            for lane in range(lanes(panel)):
-                panel[f, lane] = (X[np.uintp(rows[lane]), f] - centre) * factor
+            centre = origin[f]
+            if in_a_run:  # of a column, as a frame holds it
+                _pack_run(X, rows[0], f, centre, factor, panel)
+            else:
+                for lane in range(width):
+                    panel[f, lane] = (X[np.uintp(rows[lane]), f] - centre) * factor
         return
     lane = step = 0
     while lane < lanes(panel):

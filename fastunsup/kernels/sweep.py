@@ -15,6 +15,7 @@ from .jit import helper, inline, round_up
 from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, pack_columns, row_list
 from .rules import N_SUMS, Panels, Rule, apply_rule, rule_address
+from .skinny import is_skinny, skinny_product
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import add_product, multiply_add, zero_tile
@@ -99,8 +100,9 @@ def _sweep(
         for cell in range(start, stop):
             band, first = cell // n_strips, cell % n_strips * width
             consecutive_rows(first, n_items, rows)
-            copy_strip(own.factor, first, strip)
-            store(panels.across, 0, load(own.scales, first))
+            if rule:
+                copy_strip(own.factor, first, strip)
+                store(panels.across, 0, load(own.scales, first))
             _clear(sums)
             for offset in range(band * _BAND, min((band + 1) * _BAND, n_others), _DEPTH):
                 depth, partner = min(_DEPTH, n_others - offset), other.factor[:, offset:]
@@ -137,6 +139,10 @@ def launch(
 ) -> Sweep:
     data, (n_items, n_others) = Data(X, trust), X.shape if by_rows else X.shape[::-1]
     (rank, stride), dtype = own.factor.shape, own.factor.dtype
+    if not by_rows and not rule and is_skinny(*X.shape):
+        products = np.zeros((1, rank, stride), dtype)
+        products[0, :, :n_items] = skinny_product(other.factor, X)
+        return Sweep(products, np.empty((0, stride)))
     width, n_bands = lanes_of(dtype), -(-n_others // _BAND)
     n_cells = n_bands * -(-n_items // width)
     out = np.empty((n_bands, n * rank + (N_SUMS if rule else 0), stride), dtype)

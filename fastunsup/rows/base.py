@@ -27,7 +27,7 @@ class Facts(NamedTuple):
 
 @dataclass
 class Block:
-    X: np.ndarray  # read-only and C-contiguous
+    X: np.ndarray  # read-only, and C-contiguous unless the caller took any order
     weights: np.ndarray  # float64, of each row or for NMF of each entry; empty if all are 1
     start: int  # the index of its first row in the whole
     state: dict[str, Any] = field(default_factory=dict)

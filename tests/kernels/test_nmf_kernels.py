@@ -10,6 +10,7 @@ from fastunsup.kernels.losses import LOSSES
 from fastunsup.kernels.multiplicative import Scaling, rescale
 from fastunsup.kernels.nnls import solve_even, solve_weighted
 from fastunsup.kernels.rules import Rule
+from fastunsup.kernels.skinny import skinny_product
 from fastunsup.kernels.sweep import Data, Side, entry_weights, sweep_columns, sweep_rows
 from tests.helpers import assert_close
 
@@ -149,3 +150,13 @@ def test_least_squares_are_as_good_as_scipys(shape, weighted, rng):
         best = nnls((H * root).T, row * root, maxiter=10_000)[1]
         assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)
     assert W.min() >= 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (63, 3, 5), (513, 32, 2), (20_011, 9, 6)])
+def test_skinny_product(shape, dtype, rng):
+    n_rows, n_features, rank = shape
+    X, W = rng.random((n_rows, n_features)).astype(dtype), rng.random((rank, n_rows))
+    factor = padded(W, dtype)
+    factor[:, n_rows:] = 7  # steps leave numbers in the padding
+    assert_close(skinny_product(factor, X)[:rank], W @ X, dtype)
+    assert_close(skinny_product(factor, factor[:rank, :n_rows].T)[:rank], W @ W.T, dtype)

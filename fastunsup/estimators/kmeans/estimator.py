@@ -252,7 +252,7 @@ class KMeans(Transformer):
         """The index of each row's nearest centre."""
         if self.metric == "euclidean":
             # The search notices NaN and infinity by itself, which saves a pass over X.
-            rows = self._check_columns(as_rows(X))
+            rows = self._check_columns(as_rows(X, any_order=True))
             labels = self._labels(rows)
             if labels.min() != NOT_FINITE:
                 return labels

@@ -14,6 +14,7 @@ from ...kernels.hals import Descent, Factor, Penalty, improve, padded, stride_fo
 from ...kernels.losses import Loss
 from ...kernels.multiplicative import Scaling, rescale
 from ...kernels.rules import Rule, beta_divergence, itakura_saito, kullback_leibler, squared
+from ...kernels.skinny import MOST_COLUMNS, is_skinny, skinny_product
 from ...kernels.sweep import Data, Side
 from ...kernels.tasks import map_slices
 
@@ -88,7 +89,9 @@ class Objective(NamedTuple):
             return self.residual_rule
         if self.beta == 2 and self.plain and not self.complete:
             return Rule(beta_divergence, (float(np.finfo(self.dtype).tiny) ** 0.4, 2.0))
-        bare = self.complete and self.beta == 2 and (self.plain or not self.direct)
+        # A direct loss comes with the products, unless those of X alone are much the quicker.
+        apart = self.plain or len(self.scales) <= MOST_COLUMNS
+        bare = self.complete and self.beta == 2 and (apart or not self.direct)
         return None if bare and not self.row_loss else self.divergence
 
     @property
@@ -106,6 +109,8 @@ class Objective(NamedTuple):
             return items.sum(axis=1, keepdims=True)
         even = self.complete and not self.row_loss
         left = items if even else items * side.emphases[:n_items]
+        if is_skinny(n_items, len(items)):
+            return skinny_product(side.factor, left.T).astype(items.dtype)
         height = max(_GRAM_WORK // len(items) ** 2, 1024)
         if n_items <= height:
             return left @ items.T

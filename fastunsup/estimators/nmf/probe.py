@@ -53,7 +53,7 @@ def column_levels(
     """Each column's mean over some rows, without the ignored values unless it has few others."""
     if rows.sparse:  # a sample would miss most columns
         return rows.summarise(lambda block: block.X.sum(axis=0).astype(float)) / rows.n_rows
-    indices = _choose(max(32, _ENTRIES // rows.n_features), rows.n_rows, rng)
+    indices = _choose(min(max(32, _ENTRIES // rows.n_features), 1024), rows.n_rows, rng)
     values = rows.collect(_entries, indices, np.arange(rows.n_features))
     seen = ~np.isnan(values)
     usual = seen & ~np.isin(values, ignored)

@@ -199,13 +199,16 @@ class PCA(Transformer):
             deviations = self._deviations()
             axes = axes / np.where(deviations > 0, deviations, np.inf)[:, None]
         origin = self._origin(rows)
+        if rows.n_rows == 1 and not rows.sparse:  # it would fill one of a tile's many lanes
+            with np.errstate(all="ignore"):
+                return rows.collect(lambda block: np.einsum("if,jf", block.X - origin, axes))
         return rows.fill(np.empty((rows.n_rows, len(axes)), origin.dtype), project, origin, axes)
 
     @framed
     @per_row
     def transform(self, X: Data) -> np.ndarray:
         """The rows' coordinates along the components."""
-        coordinates = self._coordinates(self._check_columns(as_rows(X)))
+        coordinates = self._coordinates(self._check_columns(as_rows(X, any_order=True)))
         low, high, has_nan = survey(read_only(coordinates))
         # Bad values in X show here, so only then is X itself looked through.
         return (
