@@ -9,14 +9,37 @@ from numpy.typing import DTypeLike
 from .elementary import exp, log
 from .jit import allocator, helper, inline, round_up
 from .memory import load, scratch, store
-from .moments import Moments, Sums, empty_queues, enqueue, flush, merge_sums, plan_sums
+from .moments import (
+    DIAGONAL_ROWS,
+    Moments,
+    Sums,
+    empty_queues,
+    enqueue,
+    flush,
+    merge_sums,
+    plan_sums,
+)
+from .narrow import add_panel, flush_lanes, lane_sums
 from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, store_rows
 from .scalar import weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
-from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_lane, where
+from .vector import (
+    Vector,
+    count_lanes,
+    fma,
+    full,
+    lane_bits,
+    lanes,
+    maximum,
+    minimum,
+    pop_lane,
+    where,
+)
 
+_LANE_PANELS = 128  # summed in the tile's type, before float64 takes over
+_PAIRS_PER_ROW = 3  # summed in all lanes, in the time that one row takes through a queue
 _TINY = np.finfo(float).tiny
 
 
@@ -85,6 +108,11 @@ def _workspace(means: np.ndarray) -> _Workspace:
 
 
 @inline
+def _is_tied(mixture: Gaussians) -> bool:
+    return len(mixture.scales) > 0 and len(mixture.whiteners) > 0
+
+
+@inline
 def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> Vector:
     # Centring on each component, before the product, keeps far and tight ones exact.
     centred = space.centred
@@ -111,12 +139,16 @@ def _whiten(space: _Workspace, whitener: np.ndarray) -> None:
 
 
 @inline
-def _scaled_distance(panel: np.ndarray, anchor: np.ndarray, scale: np.ndarray) -> Vector:
-    total = full(panel, 0)
-    for f in range(len(anchor)):
-        offset = (load(panel, f) - anchor[f]) * scale[f]
-        total = fma(offset, offset, total)
-    return total
+def _scaled_distances(panel: np.ndarray, mixture: Gaussians, j: int, out: np.ndarray) -> None:
+    """Of components j and j + 1, which share each load of the panel."""
+    anchors, scales, other = mixture.anchors, mixture.scales, np.uintp(min(j + 1, len(out) - 1))
+    first = second = full(panel, 0)
+    for f in range(anchors.shape[1]):
+        x = load(panel, f)
+        a, b = (x - anchors[j, f]) * scales[j, f], (x - anchors[other, f]) * scales[other, f]
+        first, second = fma(a, a, first), fma(b, b, second)
+    store(out, j, first)
+    store(out, other, second)
 
 
 @helper
@@ -125,7 +157,7 @@ def _expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) ->
     shares, panel = space.shares, space.panel
     consecutive_rows(first, len(X), space.rows)
     pack(X, space.rows, mixture.origin, 1.0, panel)
-    if len(mixture.scales) and len(mixture.whiteners):
+    if _is_tied(mixture):
         _whiten(space, mixture.whiteners[0])
         panel = space.centred
     upcoming, ahead = space.rows[lanes(panel) :], prefetch_share(X, lanes(panel), len(shares))
@@ -133,7 +165,9 @@ def _expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) ->
     for j in range(len(shares)):
         prefetch(X, upcoming, j, ahead)
         if len(mixture.scales):
-            distance = _scaled_distance(panel, mixture.anchors[j], mixture.scales[j])
+            if j % 2 == 0:
+                _scaled_distances(panel, mixture, j, shares)
+            distance = load(shares, j)
         else:
             distance = _mahalanobis(space, mixture.means[j], mixture.whiteners[j])
         score = fma(minimum(distance, np.finfo(shares.dtype).max), -0.5, mixture.offsets[j])
@@ -162,6 +196,10 @@ def _em_pass(
     means = mixture.means
     space, waiting, width = _workspace(means), empty_queues(means), lanes(means)
     negligible = np.finfo(means.dtype).eps / 2  # such a share cannot change a sum
+    # Rows of few features are summed where they are, in their lanes, if the panel holds x itself.
+    lanewise = lane_sums(means, not weights.size and not _is_tied(mixture))
+    # A row's diagonal goes through a queue so quickly that the pairs count for more.
+    n_pairs = lanewise.shape[1] * (3 if sums.products.shape[2] == DIAGONAL_ROWS else 1)
     for task, start, stop in claim(queue):
         loss = 0.0
         for first in range(start, stop, width):
@@ -169,8 +207,15 @@ def _em_pass(
             count = min(width, stop - first)
             for lane in range(count):
                 loss -= weight_of(weights, first + lane) * space.densities[lane]
+            due = (first - start) // width % _LANE_PANELS == _LANE_PANELS - 1
             for j in range(len(means)):
-                sharing = lane_bits(load(space.shares, j) > negligible)
+                if due:
+                    flush_lanes(lanewise, X.shape[1], j, sums, task)
+                share = load(space.shares, j)
+                sharing = lane_bits(share > negligible)
+                if n_pairs and count == width and _PAIRS_PER_ROW * count_lanes(sharing) > n_pairs:
+                    add_panel(space.panel, means, j, where(share > negligible, share, 0), lanewise)
+                    continue
                 while sharing:
                     lane, sharing = pop_lane(sharing)
                     if lane < count:
@@ -179,6 +224,7 @@ def _em_pass(
                             flush(X, means, waiting, j, sums, task)
         for j in range(len(means)):
             flush(X, means, waiting, j, sums, task)
+            flush_lanes(lanewise, X.shape[1], j, sums, task)
         losses[task] = loss
 
 

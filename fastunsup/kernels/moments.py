@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import allocator, helper, inline, kernel, round_up, summation
-from .memory import CACHE_LINE, accumulate, prefetch_row, scratch
+from .memory import CACHE_LINE, accumulate, load, load_short, prefetch_row, scratch
 from .merging import add_up
 from .scalar import row_sum, weight_of
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
-from .vector import lanes
+from .vector import Vector, lanes
 
 _BATCH = 96  # rows; a vector-wide strip of them stays in the first-level cache
 ONE_GROUP = np.empty(0, np.int32)
-_DIAGONAL_ROWS = 2  # no whole tile has that height
+DIAGONAL_ROWS = 2  # no whole tile has that height
 
 
 class Moments(NamedTuple):
@@ -52,7 +52,7 @@ def plan_sums(n_rows: int, row_work: int, origins: np.ndarray, diagonal: bool) -
     n_groups, n_features = origins.shape
     width = lanes_of(origins.dtype)
     shape = round_up(n_features + 1, TILE_VECTORS), round_up(n_features, width)
-    shape = (_DIAGONAL_ROWS, n_features) if diagonal else shape
+    shape = (DIAGONAL_ROWS, n_features) if diagonal else shape
     row_work += shape[0] * shape[1] + 16 * n_features + 256
     height = rows_per_task(n_rows, row_work, width, n_groups * shape[0] * shape[1])
     n_tasks = -(-n_rows // height)
@@ -69,7 +69,7 @@ def _mirror(products: np.ndarray, second: np.ndarray) -> None:
 
 def merge_sums(sums: Sums, n_features: int) -> Moments:
     weight, products = add_up(sums.weights), add_up(sums.products)
-    if products.shape[1] == _DIAGONAL_ROWS:
+    if products.shape[1] == DIAGONAL_ROWS:
         return Moments(weight, products[:, 1], products[:, 0])
     second = np.empty((len(weight), n_features, n_features))
     _mirror(products, second)
@@ -121,6 +121,15 @@ def _add_squares(
             products[1, f] += ya + yb + yc + yd
 
 
+@inline
+def _add_tile(
+    like: Vector, batch: np.ndarray, count: int, f: int, column: int, products: np.ndarray
+) -> None:
+    tile = multiply_add(zero_tile(like), batch.T, f, batch, column, count)
+    for i in range(TILE_VECTORS):
+        accumulate(products, (f + i, column), tile[i])
+
+
 @helper
 def flush(
     X: np.ndarray, origins: np.ndarray, waiting: Waiting, group: int, sums: Sums, task: int
@@ -131,7 +140,7 @@ def flush(
     if not count:
         return
     sums.weights[task, group] += row_sum(waiting.weights[:, :count], group)
-    if len(products) == _DIAGONAL_ROWS:
+    if len(products) == DIAGONAL_ROWS:
         _add_squares(X, origin, waiting, group, products)
         waiting.counts[group] = 0
         return
@@ -144,14 +153,16 @@ def flush(
     # With one group, the next batch is the rows that follow, and memory can work ahead.
     ahead = waiting.rows[group, count - 1] + 1
     end, share = ahead + _BATCH * (len(origins) == 1), TILE_VECTORS * _BATCH // n_features + 1
+    short = load_short(batch, 0)
     for column in range(0, n_features, lanes(batch)):
         for f in range(column, n_features + 1, TILE_VECTORS):
             for upcoming in range(ahead, min(ahead + share, end)):
                 prefetch_row(X, upcoming)
             ahead += share
-            tile = multiply_add(zero_tile(batch), batch.T, f, batch, column, count)
-            for i in range(TILE_VECTORS):
-                accumulate(products, (f + i, column), tile[i])
+            if min(f + TILE_VECTORS, n_features) <= column + lanes(short):  # near the diagonal
+                _add_tile(short, batch, count, f, column, products)
+            else:
+                _add_tile(load(batch, 0), batch, count, f, column, products)
 
 
 @inline

@@ -39,7 +39,7 @@ def _coordinates(
     panel: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    width, n_tiles = lanes(axes), len(axes) // TILE_VECTORS
+    width, n_tiles = lanes(axes), -(-len(axes) // TILE_VECTORS)
     share = prefetch_share(X, width, n_tiles)
     for j in range(len(axes)):
         store(out, j, full(axes, 0))
@@ -50,9 +50,11 @@ def _coordinates(
         ahead, upcoming = (end, rows[:width]) if end < len(origin) else (0, rows[width:])
         for j in range(0, len(axes), TILE_VECTORS):
             prefetch(X[:, ahead : ahead + _DEPTH], upcoming, j // TILE_VECTORS, share)
-            tile = multiply_add(zero_tile(axes), axes[:, f:], j, panel, 0, end - f)
+            top = min(j, len(axes) - TILE_VECTORS)  # the last tile overlaps the one before
+            tile = multiply_add(zero_tile(axes), axes[:, f:], top, panel, 0, end - f)
             for i in range(TILE_VECTORS):
-                accumulate(out, j + i, tile[i])
+                if top + i >= j:
+                    accumulate(out, top + i, tile[i])
 
 
 @parallel
@@ -77,7 +79,8 @@ def project(
     X: np.ndarray, origin: np.ndarray, axes: np.ndarray, out: np.ndarray | None = None
 ) -> np.ndarray:
     """(X − origin) @ axes.T, in the type of `origin`."""
-    padded = _padded(axes, origin.dtype)
+    ready = len(axes) >= TILE_VECTORS and axes.dtype == origin.dtype and axes.flags.carray
+    padded = axes if ready else _padded(axes, origin.dtype)
     out = np.empty((len(X), len(axes)), origin.dtype) if out is None else out
     _project(len(X), _height(X, padded), X, origin, padded, out)
     return out

@@ -22,7 +22,7 @@ AVX2 = Target("AVX2", 32, 3)  # 16 of 16
 NEON = Target("NEON", 16, 4)  # 21 of 32
 GENERIC = Target("generic", 16, 2)  # 11 of 16, leaving room for unfused products
 TILE_VECTORS = 4
-SHORT_REGISTERS = 2  # in a vector that runs along the few components of a sparse product
+SHORT_REGISTERS = 2  # in a vector for a few components, or for the edge of a triangle
 
 
 def choose_target(machine: str, features: str) -> Target:

@@ -13,8 +13,8 @@ from numba.extending import intrinsic
 
 from .jit import inline
 from .memory import accumulate, address, read
-from .target import TARGET, TILE_VECTORS
-from .vector import INT32, Vector, VectorType, broadcast, call_llvm, full, shuffle
+from .target import TILE_VECTORS
+from .vector import INT32, Vector, broadcast, call_llvm, full, shuffle
 
 Tile = tuple[Vector, ...]
 
@@ -60,7 +60,7 @@ def multiply_add(
 
     `left` is broadcast one number at a time, so it may have any strides.
     """
-    vector = VectorType(right.dtype)
+    vector = tile.dtype
     width = vector.register_lanes
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -74,8 +74,7 @@ def multiply_add(
             index = [loop.index, first_column]
             pointer = address(context, builder, right, right_array, index, vector.lanes)
             operands = [
-                read(builder, pointer, element, width, i * width)
-                for i in range(TARGET.registers_per_vector)
+                read(builder, pointer, element, width, i * width) for i in range(vector.n_registers)
             ]
             for i in range(TILE_VECTORS):
                 index = [builder.add(first_row, first_row.type(i)), loop.index]
@@ -88,7 +87,7 @@ def multiply_add(
         vectors = [cgutils.pack_array(builder, [builder.load(r) for r in v]) for v in sums]
         return cgutils.pack_array(builder, vectors)
 
-    if left.dtype != right.dtype or tile != types.UniTuple(vector, TILE_VECTORS):
+    if not left.dtype == right.dtype == vector.dtype or len(tile) != TILE_VECTORS:
         return None
     return tile(tile, left, types.intp, right, types.intp, types.intp), emit
 

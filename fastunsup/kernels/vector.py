@@ -215,6 +215,11 @@ def lane_bits(_: Any, mask: Any) -> Any:
 
 
 @intrinsic
+def count_lanes(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
 def pop_lane(_: Any, bits: Any) -> Any:
     """The lowest set lane, and the bits without it."""
 

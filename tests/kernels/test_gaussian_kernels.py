@@ -55,9 +55,10 @@ def test_densities_and_em_pass(problem, form, dtype, rng):
     assert_close(found.log_densities, densities, dtype)
     assert_close(found.responsibilities, shares, dtype, 2000)
     np.testing.assert_array_equal(found.labels, scores.argmax(axis=1))
-    loss, summed = em_pass(X, weights, mixture, form != "full")
-    assert_close(loss, -weights @ densities, dtype)
-    assert_moments(summed, X, shares * weights[:, None], means, dtype)
+    for given, each in (weights, weights), (np.empty(0), np.ones(len(X))):
+        loss, summed = em_pass(X, given, mixture, form != "full")
+        assert_close(loss, -each @ densities, dtype)
+        assert_moments(summed, X, shares * each[:, None], means, dtype)
 
 
 def test_whiteners(shape, rng):
