@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastunsup import NMF, KMeans, NotFittedError, RobustNMF, load
+from fastunsup import NMF, GaussianMixture, KMeans, NotFittedError, RobustNMF, load
 from tests.helpers import apply, parameters
 from tests.test_robust_nmf import GemanMcClure
 
@@ -77,3 +77,11 @@ def test_a_huge_claim_is_refused_before_it_is_allocated(tmp_path):
         np.lib.format.write_array_header_1_0(member, header)
     with pytest.raises(ValueError, match="smaller than its shape"):
         load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("kind", ["full", "tied"])
+def test_a_loaded_mixture_scores_to_the_bit(kind, tmp_path, rng):
+    X = rng.normal(size=(500, 6)) + 3
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    model.save(tmp_path / "m.npz")
+    np.testing.assert_array_equal(load(tmp_path / "m.npz").score_samples(X), model.score_samples(X))

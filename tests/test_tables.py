@@ -69,8 +69,8 @@ def test_text_as_people_save_it(text, tmp_path):
         ("a;b\n1,234;5\n2,000;6\n", "may be decimal"),
         ("name,a\nAnn,1\nBo,2\n", "line 2, column name: 'Ann' is not a number"),
         (LONG + "70000,140000\n\n", "line 70002 holds the totals"),
-        ("a,b\n1,True\n2,0.5\n", "line 3: column b mixes numbers with True and False"),
-        (LONG + "1,True\n", "line 70002: column b mixes"),
+        ("a,b\n1,True\n3,False\n2,0.5\n", "line 4, column b: '0.5' is neither True nor False"),
+        (LONG + "1,True\n", "line 70002, column b: 'True' is not a number"),
         ("a,a\n1,2\n", "2 columns named 'a'"),
         (LONG + "\n1,inf\n", "line 70003, column b: the value is infinite"),
         (LONG + "1,?\n", "line 70002, column b"),
@@ -159,14 +159,40 @@ def test_files_without_names_or_rows_among_others(tmp_path):
     assert read(tmp_path, "1,5\n2,25\n", decimal=",").tolist() == [[1.5], [2.25]]
 
 
-def test_a_last_row_is_taken_for_totals_by_its_sums_and_not_by_its_name(tmp_path):
+@pytest.mark.parametrize(
+    "ending", ["Total:,3.25,0.15", "Total sales,3.25,", "Sum,3.25,0.3\nAverage,1.6,0.15\n\n"]
+)
+def test_totals_are_refused(ending, tmp_path):
     rows = "firm,sales,margin\nShell,1.25,0.1\nEni,2,0.2\n"
     with pytest.raises(ValueError, match="line 4 holds the totals"):
-        read(tmp_path, rows + "Total:,3.25,0.15\n", columns=["sales", "margin"])
-    for last in "Total,7,0.15", "BP,3.25,0.15":
-        assert len(read(tmp_path, rows + last, columns=["sales", "margin"])) == 3
+        read(tmp_path, rows + ending, columns=["sales", "margin"])
 
 
-def test_true_and_false_are_one_and_zero(tmp_path):
-    found = read(tmp_path, "a,b,c\n1.5,True,FALSE\n2,False,\n3,True,TRUE\n")
-    np.testing.assert_array_equal(found, [[1.5, 1, 0], [2, 0, np.nan], [3, 1, 1]])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["Shell,1.25,0.1", "Eni,2,0.2", "Total,7,0.15"],
+        ["Shell,1.25,0.1", "Eni,2,0.2", "BP,3.25,0.15"],
+        ["AAPL,1,30", "MSFT,0,41", "IBM,0,12", "ALL,1,37"],
+        [*["x,0,0"] * 5, "y,1,1", "z,1,1"],
+        [f"x,{2**i},{3 * 2**i}" for i in range(14)],
+    ],
+)
+def test_data_that_resembles_totals_is_kept(rows, tmp_path):
+    assert len(read(tmp_path, "\n".join(["name,a,b", *rows]), columns=["a", "b"])) == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        (
+            "a,b,c\n1.5,True,FALSE\n2,False,\n3,True,TRUE\n",
+            [[1.5, 1, 0], [2, 0, np.nan], [3, 1, 1]],
+        ),
+        ("a, b\nTrue, False\nFalse, True\n", [[1, 0], [0, 1]]),
+        ("False,True\n1,0\n0,1\n", [[1, 0], [0, 1]]),
+        ("true,pred\n1.5,1.4\n", [[1.5, 1.4]]),
+    ],
+)
+def test_true_and_false_are_one_and_zero_unless_they_are_names(text, values, tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, text), values)

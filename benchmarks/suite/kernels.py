@@ -83,7 +83,7 @@ def _for_moments(X: np.ndarray) -> dict[str, Callable[[], Any]]:
 
 def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
     from fastunsup.estimators.nmf.objective import as_factor, per_item
-    from fastunsup.kernels import hals, multiplicative, nnls, rules, skinny, sparse, sweep
+    from fastunsup.kernels import factor, hals, multiplicative, nnls, rules, skinny, sparse, sweep
 
     rng, dtype, n_rows = np.random.default_rng(0), X.dtype, len(X)
     W, H = (as_factor(rng.random((K, n)) / 4, dtype) for n in X.shape)
@@ -97,7 +97,7 @@ def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
     )
     thin = data._replace(X=sparse.as_sparse(documents(n_rows, X.shape[1], 16, 4), dtype))
     penalty, products = (
-        hals.Penalty(0.0, 0.0, sides[0].scales),
+        factor.Penalty(0.0, 0.0, sides[0].scales),
         sweep.sweep_rows(data, *sides, rule, 2).products,
     )
     descent, basis = (

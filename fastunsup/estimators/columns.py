@@ -12,7 +12,7 @@ from ..rows import Block, Rows
 
 # Each task can afford a scatter matrix of its own up to the first number of features, and with
 # enough rows for each feature up to the second.
-_FEW_FEATURES, _ROWS_PER_FEATURE = (160, 512), 16
+_FEW_FEATURES, _MOST_FEATURES, _ROWS_PER_FEATURE = 160, 512, 16
 
 
 class Scatter(NamedTuple):
@@ -41,7 +41,7 @@ def _large_scatter(block: Block, origin: np.ndarray) -> np.ndarray:
 
 
 def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
-    few = min(max(rows.n_rows // _ROWS_PER_FEATURE, _FEW_FEATURES[0]), _FEW_FEATURES[1])
+    few = min(max(rows.n_rows // _ROWS_PER_FEATURE, _FEW_FEATURES), _MOST_FEATURES)
     large = not diagonal and rows.n_features > few
     (weight,), (first,), (second,) = rows.summarise(_moments, origin, diagonal or large)
     shift, summed = first / weight, second if second.ndim == 1 else second.diagonal().copy()

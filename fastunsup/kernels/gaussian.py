@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from .elementary import exp, log
 from .jit import allocator, helper, inline, round_up
+from .lane_moments import add_panel, flush_lanes, lane_sums
 from .memory import load, scratch, store
 from .moments import (
     DIAGONAL_ROWS,
@@ -19,7 +20,6 @@ from .moments import (
     merge_sums,
     plan_sums,
 )
-from .narrow import add_panel, flush_lanes, lane_sums
 from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, store_rows
 from .scalar import weight_of
 from .target import TILE_VECTORS, lanes_of
@@ -76,7 +76,7 @@ def encode_gaussians(
         scales = means[:0]
     elif len(matrices):
         origin[:] = np.einsum("k,kd", weights, means)
-        anchors = np.einsum("kd,de->ke", means - origin.astype(float), factors[0])
+        anchors = np.einsum("kd,de->ke", means - origin.astype(float), factors[0].copy())
         scales = np.ones_like(means)
     diagonals = factors.diagonal(0, 1, 2) if len(matrices) else factors
     offsets = np.log(diagonals, dtype=float).sum(axis=1) + np.log(weights.astype(float) + _TINY)

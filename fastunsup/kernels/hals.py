@@ -1,17 +1,16 @@
 """Coordinate descent on many non-negative least-squares problems that share a Gram matrix.
 
 Each lane minimises vᵀGv / 2 − bᵀv + a penalty, over v ≥ 0. With a factor of NMF along the lanes
-this is HALS (Cichocki and Phan 2009). A factor is stored as (components, items), padded by
-`new_factor`.
+this is HALS (Cichocki and Phan 2009).
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from .jit import helper, inline, round_up
-from .memory import CACHE_LINE, aligned_empty, load, scratch, store
+from .factor import Factor, Penalty, copy_strip, successor
+from .jit import helper, inline
+from .memory import load, scratch, store
 from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, zero_tile
@@ -23,49 +22,6 @@ class Descent(NamedTuple):
     max_sweeps: int
     tolerance: float  # a lane stops when a sweep gains this share of what its first gained
     momentum: float
-
-
-class Penalty(NamedTuple):
-    """cost·(l1·Σv + l2·‖v‖² / 2), with a cost for each item."""
-
-    l1: float
-    l2: float
-    costs: np.ndarray
-
-
-class Factor(NamedTuple):
-    """A factor under extrapolation (Ang and Gillis 2019)."""
-
-    point: np.ndarray  # the factor in use: `plain` pushed on along its last step
-    plain: np.ndarray  # where descent last ended
-
-
-def stride_for(n_items: int, dtype: DTypeLike) -> int:
-    """Whole vectors, in an odd number of cache lines to spread a column over the cache's sets."""
-    line = CACHE_LINE // np.dtype(dtype).itemsize
-    return round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
-
-
-def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
-    """Zeros for (components, items), padded to whole tiles and vectors."""
-    factor = aligned_empty(
-        (round_up(n_components, TILE_VECTORS), stride_for(n_items, dtype)), dtype
-    )
-    factor.fill(0)
-    return factor
-
-
-def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    factor = new_factor(len(values), values.shape[1], dtype)
-    factor[: len(values), : values.shape[1]] = values
-    return factor
-
-
-def successor(old: Factor, n_items: int) -> Factor:
-    """Room for the next step, with only the padding beyond the items cleared."""
-    both = aligned_empty((2, *old.point.shape), old.point.dtype)
-    both[:, :, n_items:] = 0
-    return Factor(both[0], both[1])
 
 
 @inline
@@ -104,12 +60,6 @@ def descend(own: np.ndarray, work: np.ndarray, descent: Descent) -> None:
             gain = fma(c * c, gram[j + 2, j + 2], fma(d * d, gram[j + 3, j + 3], gain))
         if sweep == 0:
             enough = gain * descent.tolerance
-
-
-@inline
-def copy_strip(factor: np.ndarray, first: int, strip: np.ndarray) -> None:
-    for j in range(len(strip)):
-        store(strip, j, load(factor, (j, first)))
 
 
 @parallel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .elementary import exp, log
-from .hals import Factor, Penalty, successor
+from .factor import Factor, Penalty, successor
 from .memory import load, store
 from .target import lanes_of
 from .tasks import claim, parallel, rows_per_task

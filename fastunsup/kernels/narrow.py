@@ -4,61 +4,17 @@ import functools
 
 import numpy as np
 
-from .jit import allocator, helper, inline
 from .memory import accumulate, load, scratch, store
 from .merging import add_up
-from .moments import DIAGONAL_ROWS, Moments, Sums
+from .moments import Moments
 from .panel import consecutive_rows, pack, row_list
 from .scalar import row_sum, weight_of
 from .target import lanes_of
 from .tasks import claim, parallel, rows_per_task
-from .vector import Vector, fma, full, lanes
+from .vector import fma, full, lanes
 
 MOST_FEATURES = 20
-_MOST_GROUP_FEATURES, _MOST_LANE_SUMS = 8, 2048  # where each of many groups has its own sums
 _PANELS = 4  # summed in the tile's type, before float64 takes over
-
-
-@allocator
-def lane_sums(origins: np.ndarray, wanted: bool) -> np.ndarray:
-    """(groups, pairs, lanes) as in `_pair_sums`, with no pairs if they would be too many."""
-    (n_groups, size), n_pairs = origins.shape, (origins.shape[1] + 1) * (origins.shape[1] + 2) // 2
-    fits = wanted and size <= _MOST_GROUP_FEATURES and n_groups * n_pairs <= _MOST_LANE_SUMS
-    return scratch((n_groups, n_pairs * fits, lanes(origins)), origins)
-
-
-@inline
-def add_panel(
-    panel: np.ndarray, origins: np.ndarray, group: int, weight: Vector, sums: np.ndarray
-) -> None:
-    pair = 0
-    for f in range(len(panel) + 1):
-        weighted = weight * (load(panel, f) - origins[group, f]) if f < len(panel) else weight
-        for g in range(f + 1):
-            term = weighted * (load(panel, g) - origins[group, g]) if g < len(panel) else weighted
-            accumulate(sums, (group, pair + g), term)
-        pair += f + 1
-
-
-@helper
-def flush_lanes(lanewise: np.ndarray, size: int, group: int, sums: Sums, task: int) -> None:
-    """Move a group's lane sums into the task's."""
-    own, products = lanewise[group], sums.products[task, group]
-    if not len(own):
-        return
-    for f in range(size + 1):
-        for g in range(f + 1):
-            total = row_sum(own, f * (f + 1) // 2 + g)
-            if g == size:
-                sums.weights[task, group] += total
-            elif len(products) != DIAGONAL_ROWS:
-                products[f, g] += total
-            elif f == size:
-                products[1, g] += total
-            elif f == g:
-                products[0, g] += total
-    for pair in range(len(own)):
-        store(own, pair, full(own, 0))
 
 
 @parallel

@@ -5,146 +5,32 @@ entries are missing or far off. An active-set method on each row's own Gram matr
 All of it is float64.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .hals import Descent, Penalty, descend
-from .jit import allocator, helper, inline, round_up
-from .memory import load, load_short, scratch, store
+from .active_set import solve_lanes, solve_point, workspace
+from .factor import Penalty
+from .hals import Descent, descend
+from .jit import helper, round_up
+from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, row_list, store_rows
-from .target import TILE_VECTORS, lanes_of, short_lanes_of
+from .target import TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import add_product
-from .vector import fma, full, lane_bits, lanes, maximum, pop_lane, where
+from .vector import fma, full, lanes, pop_lane, where
 
-_RIDGE = 1e-13  # keeps dependent components solvable
 # An entry of no weight leans this much towards its present fit, so that a component which the
 # row hardly shows cannot run away.
 _LEAN = 1e-4
-_DEPTH, _WIDTH = 128, short_lanes_of(float)
+_DEPTH = 128
 _MOST_TOGETHER = 32  # components; beyond, it is sooner to solve each row on its own few
-_TINY = 1e-300
 _GUESS_SWEEPS = 40, 1e-7  # the most, and their tolerance
-
-
-class _Workspace(NamedTuple):
-    system: np.ndarray  # the lower triangle of G in the first k rows, and b in the next
-    point: np.ndarray  # v
-    free: np.ndarray  # the coordinates that are not held at zero
-    upper: np.ndarray  # their system with b as a last column, and then its elimination
-    inverses: np.ndarray  # of the pivots
-
-
-@allocator
-def _workspace(rank: int) -> _Workspace:
-    point = scratch(rank, np.float64)
-    system = scratch((round_up(rank + 1, TILE_VECTORS), round_up(rank, lanes(point))), point)
-    upper = scratch((rank, round_up(rank + 1, _WIDTH)), point)
-    return _Workspace(system, point, scratch(rank, np.uint32), upper, scratch(rank, point))
-
-
-@inline
-def _solve_free(space: _Workspace, count: int) -> None:
-    """Solve on the free coordinates by LDLᵀ, leaving the answer in column `count` of `upper`."""
-    system, _, free, upper, inverses = space
-    zero, last = full(load_short(upper, 0), 0), np.uintp(count)
-    for j in range(count):
-        store(upper, (j, j - j % _WIDTH), zero)
-        store(upper, (j, count - count % _WIDTH), zero)
-        for i in range(np.uintp(j), last):
-            upper[j, i] = system[free[i], free[j]]
-        upper[j, last] = system[len(free), free[j]]
-    for j in range(count):
-        ridge = _RIDGE * upper[j, j]
-        for first in range(j - j % _WIDTH, count + 1, _WIDTH):
-            row = load_short(upper, (j, first))
-            for t in range(j):
-                row = fma(load_short(upper, (t, first)), -upper[t, j] * inverses[t], row)
-            store(upper, (j, first), row)
-        inverses[j] = 1 / (max(upper[j, j], 0.0) + ridge)
-    for step in range(count):
-        solved = np.uintp(count - 1 - step)
-        value = upper[solved, last] = upper[solved, last] * inverses[solved]
-        for t in range(solved):
-            upper[t, last] -= upper[t, solved] * value
-
-
-@inline
-def _nnls(space: _Workspace) -> None:
-    """Minimise vᵀGv/2 − bᵀv over v ≥ 0 (Lawson and Hanson), from the point and in its place."""
-    system, point, free, upper, _ = space
-    size, entering = len(free), -1
-    for _ in range(3 * size + 10):
-        count = 0
-        for j in range(size):
-            free[np.uintp(count)] = j
-            count += ((point[j] > 0) | (j == entering)) & (system[j, j] > 0)
-        _solve_free(space, count)
-        # Go towards that solution as far as the bounds allow.
-        share, blocking = 1.0, -1
-        for i in range(count):
-            before, after = point[free[i]], upper[i, count]
-            if after < 0 and before < share * (before - after):
-                share, blocking = before / (before - after), int(free[i])
-        for i in range(count):
-            point[free[i]] = max(point[free[i]] * (1 - share) + share * upper[i, count], 0.0)
-        if blocking >= 0:
-            if blocking == entering:  # its gain was only rounding
-                return
-            point[blocking], entering = 0, -1
-            continue
-        entering, steepest = -1, 0.0
-        for j in range(size):
-            if point[j] == 0 and system[j, j] > 0:
-                slope = system[size, j] * (1 - 1e-12)
-                for i in range(count):
-                    other = int(free[i])
-                    slope -= system[max(j, other), min(j, other)] * point[free[i]]
-                if slope > 0 and slope > steepest * np.sqrt(system[j, j]):
-                    entering, steepest = j, slope / np.sqrt(system[j, j])
-        if entering < 0:
-            return
-
-
-@inline
-def _solve_lanes(gram: np.ndarray, b: np.ndarray, v: np.ndarray, work: np.ndarray) -> int:
-    """Solve all lanes at once on the coordinates where v is positive, in its place.
-
-    Returns the bits of the lanes where that is not the optimum. `work` is (k + 2, k + 1, lanes).
-    """
-    rank, zero = len(gram), full(v, 0)
-    inverses, scaled = work[rank], work[rank + 1]
-    for j in range(rank):
-        for t in range(j):
-            store(scaled, t, -load(work, (t, j)) * load(inverses, t))
-        for i in range(j, rank + 1):
-            entry = full(v, gram[j, i]) if i < rank else load(b, j)
-            for t in range(j):
-                entry = fma(load(scaled, t), load(work, (t, i)), entry)
-            store(work, (j, i), entry)
-        # An inverse of zero leaves the coordinate out.
-        inverse = 1 / (maximum(load(work, (j, j)), 0) + _RIDGE * gram[j, j])
-        store(inverses, j, where(load(v, j) > 0, inverse, zero))
-    for j in range(rank - 1, -1, -1):
-        rest = load(work, (j, rank))
-        for i in range(j + 1, rank):
-            rest -= load(work, (j, i)) * load(v, i)
-        store(v, j, rest * load(inverses, j) + 0)
-    wrong = 0
-    for j in range(rank):
-        slope = load(b, j) * (1 - 1e-12)
-        for i in range(rank):
-            slope -= load(v, i) * gram[j, i]
-        wrong |= lane_bits(~(where(load(inverses, j) > 0, -load(v, j), slope) < _TINY))
-    return wrong
 
 
 @parallel
 def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descent: Descent) -> None:
     like, rank, width = descent.gram, len(gram), lanes(gram)
-    space, rows, zeros = _workspace(rank), row_list(like), scratch(rank, gram)
+    space, rows, zeros = workspace(rank), row_list(like), scratch(rank, gram)
     guess = scratch((len(like), lanes(like)), like)
     work = scratch((2 * len(like) + 1, lanes(like)), like)
     b, v = scratch((rank, width), gram), scratch((rank, width), gram)
@@ -159,21 +45,21 @@ def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descen
             pack(targets, rows, zeros, 1.0, work)
             for j in range(len(guess)):
                 store(guess, j, full(like, 0))
-            descend(guess, work, descent)
+            descend(guess, work, descent)  # in the cheaper type; it mostly finds the zeros
             for top in range(0, min(lanes(like), stop - first), width):
                 count = min(width, stop - first - top)
                 pack(targets, rows[top:], zeros, 1.0, b)
                 for j in range(rank):
                     for lane in range(width):
                         v[j, lane] = guess[j, np.uintp(top + lane)]
-                left = (_solve_lanes(gram, b, v, together) if together.size else -1) & (
-                    1 << count
-                ) - 1
+                left = (1 << count) - 1  # the lanes that are still to be solved
+                if together.size:
+                    left &= solve_lanes(gram, b, v, together)
                 while left:
                     lane, left = pop_lane(left)
                     for j in range(rank):
                         space.point[j], space.system[rank, j] = guess[j, top + lane], b[j, lane]
-                    _nnls(space)
+                    solve_point(space)
                     for j in range(rank):
                         v[j, lane] = space.point[j]
                 store_rows(v, first + top, count, targets)
@@ -225,7 +111,7 @@ def _solve_weighted(
     penalty: Penalty,
     W: np.ndarray,
 ) -> None:
-    rank, space, row = len(H), _workspace(len(H)), scratch((2, H.shape[1]), H)
+    rank, space, row = len(H), workspace(len(H)), scratch((2, H.shape[1]), H)
     system, point = space.system, space.point
     weighted = scratch((len(system), round_up(_DEPTH, lanes(H))), H)
     for _, start, stop in claim(queue):
@@ -238,7 +124,7 @@ def _solve_weighted(
             for j in range(rank):
                 system[j, j] += penalty.costs[i] * penalty.l2
                 system[rank, j] -= penalty.costs[i] * penalty.l1
-            _nnls(space)
+            solve_point(space)
             for j in range(rank):
                 W[i, j] = point[j]
 

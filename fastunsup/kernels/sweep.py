@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .hals import copy_strip
+from .factor import copy_strip
 from .jit import helper, inline, round_up
 from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, pack_columns, row_list

@@ -5,7 +5,8 @@ from scipy.special import kl_div
 
 from fastunsup.estimators.nmf.objective import as_factor, per_item
 from fastunsup.kernels import rules
-from fastunsup.kernels.hals import Descent, Penalty, improve, padded
+from fastunsup.kernels.factor import Penalty, padded
+from fastunsup.kernels.hals import Descent, improve
 from fastunsup.kernels.losses import LOSSES
 from fastunsup.kernels.multiplicative import Scaling, rescale
 from fastunsup.kernels.nnls import solve_even, solve_weighted

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...kernels.factor import padded
 from ...kernels.forms import is_sparse
-from ...kernels.hals import padded
 from ...kernels.rules import LOSS
 from ...kernels.sweep import sweep_rows
 from ...rows import Block, Rows

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.factor import Factor, Penalty, padded
 from ...kernels.forms import is_sparse
-from ...kernels.hals import Factor, Penalty, padded
 from ...kernels.nnls import solve_even, solve_weighted
 from ...kernels.projection import project
 from ...kernels.rules import LOSS, mixture

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...kernels.hals import Factor, Penalty
+from ...kernels.factor import Factor, Penalty
 from ...kernels.rules import LOSS
 from ...kernels.sweep import Side, sweep_columns, sweep_rows
 from ...rows import Block, Rows

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.factor import Factor, Penalty, padded, stride_for
 from ...kernels.forms import divided
-from ...kernels.hals import Descent, Factor, Penalty, improve, padded, stride_for
+from ...kernels.hals import Descent, improve
 from ...kernels.losses import Loss
 from ...kernels.multiplicative import Scaling, rescale
 from ...kernels.rules import Rule, beta_divergence, itakura_saito, kullback_leibler, squared

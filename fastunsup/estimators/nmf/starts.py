@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.hals import padded
+from ...kernels.factor import padded
 from ...kernels.rules import Rule, filled
 from ...kernels.sweep import sweep_columns, sweep_rows
 from ...rows import Block, Rows

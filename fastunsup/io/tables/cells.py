@@ -4,17 +4,17 @@ import csv
 import re
 
 MISSING = "", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "<NA>"
-_TRUTHS = "True", "False", "TRUE", "FALSE", "true", "false"  # those that Arrow reads
+TRUE, FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
 _NUMBER = r"[-+]?(([0-9]+({0}[0-9]*)?|{0}[0-9]+)(e[-+]?[0-9]+)?|inf|infinity|nan)"
 _NUMBERS = {mark: re.compile(_NUMBER.format(f"[{mark}]"), re.I) for mark in (".", ",", ".,")}
 
 
 def is_number(cell: str, decimal: str = ".,") -> bool:
-    return bool(_NUMBERS[decimal].fullmatch(cell)) or cell in _TRUTHS
+    return bool(_NUMBERS[decimal].fullmatch(cell))
 
 
 def is_truth(cell: str) -> bool:
-    return cell in _TRUTHS
+    return cell in TRUE or cell in FALSE
 
 
 def is_text(cell: str, decimal: str = ".,") -> bool:

@@ -53,12 +53,22 @@ class Body(NamedTuple):
 
 def _separator(lines: Sequence[str], decimal: str | None) -> str:
     """The one under which the later lines hold the most numbers."""
-    filled = [line[:2000] for line in lines if re.search("[0-9]", line)]
+    filled = [line[:2000] for line in lines if re.search("(?i)[0-9]|true|false", line)]
     later = filled[len(filled) // 2 :][-9:]
-    return max(
-        _SEPARATORS.replace(decimal or ".", ""),
-        key=lambda mark: sum(is_number(cell) for line in later for cell in split(line, mark)),
-    )
+
+    def n_values(mark: str) -> int:
+        return sum(is_number(c) or is_truth(c) for line in later for c in split(line, mark))
+
+    return max(_SEPARATORS.replace(decimal or ".", ""), key=n_values)
+
+
+def _truths_as_numbers(rows: list[Line]) -> list[int]:
+    """Write 1 for True and False, in the columns whose later rows have them. Returns those."""
+    later = rows[len(rows) // 2 :]
+    columns = {j for row in later for j, cell in enumerate(row.cells) if is_truth(cell)}
+    for row in rows:
+        row.cells[:] = ["1" if j in columns and is_truth(c) else c for j, c in enumerate(row.cells)]
+    return sorted(columns)
 
 
 def _body(rows: list[Line]) -> Body:
@@ -188,7 +198,8 @@ def find_layout(lines: Sequence[str], options: Options) -> Layout:
     """`lines` follow the skipped rows."""
     separator = options.separator or _separator(lines, options.decimal)
     every = (Line(i, split(line, separator)) for i, line in enumerate(lines, options.skip_rows + 1))
-    body = _body(filled := [row for row in every if any(row.cells)])
+    filled = [row for row in every if any(row.cells)]
+    truths, body = _truths_as_numbers(filled), _body(filled)
     names, rows = _names_and_data(filled, body, separator, options)
     if not rows:
         raise NoRows("it has only a header")
@@ -200,5 +211,4 @@ def find_layout(lines: Sequence[str], options: Options) -> Layout:
     decimal = options.decimal or _decimal(data, body.numeric, separator)
     settled = names or options.header is not None or options.skip_rows
     claim = None if settled else _shape_claim(rows[0].cells, body.width)
-    truths = [j for j in body.numeric if any(is_truth(row.cells[j]) for row in data)]
     return Layout(separator, decimal, start, body.width, names, claim, truths)

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import MISSING, is_comment, is_text, is_truth, split
+from .cells import FALSE, MISSING, TRUE, is_comment, is_text, split
 from .layout import find_layout, shape_error
 from .source import NoRows, Options, Piece, Source, numbered
 from .totals import Totals
@@ -23,6 +23,11 @@ from .totals import Totals
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
 _LONGEST_LINE = 1 << 24
 _MOST_LINES_IN_A_CELL = 1000
+
+
+def _padded(*words: str) -> list[str]:
+    """Arrow passes over a space before a number, but not before a word."""
+    return [*words, *(f" {word}" for word in words)]
 
 
 class TextSource(Source):
@@ -116,7 +121,6 @@ class TextSource(Source):
         types = {keys[j]: pa.bool_() if j in self._layout.truths else pa.float64() for j in numbers}
         types |= {keys[j]: pa.string() for j in texts}
         types |= {key: pa.null() for key in keys[len(self.names) :]}
-        missing = [*MISSING, *(f" {word}" for word in MISSING)]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
             pyarrow.csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 1024 * width)),
@@ -124,7 +128,9 @@ class TextSource(Source):
             pyarrow.csv.ConvertOptions(
                 column_types=types,
                 include_columns=list(types),
-                null_values=missing,
+                null_values=_padded(*MISSING),
+                true_values=_padded("1", *TRUE),
+                false_values=_padded("0", *FALSE),
                 decimal_point=decimal,
             ),
         )
@@ -143,11 +149,14 @@ class TextSource(Source):
                         f"{self.path}, {place} has {len(cells)} cells, not {len(self.names)}"
                     )
                 for j in numbers:
-                    if is_text(cells[j], self._layout.decimal):
+                    if j in self._layout.truths:
+                        if cells[j] not in (*MISSING, *TRUE, *FALSE, "0", "1"):
+                            what = f"{cells[j][:40]!r} is neither True nor False"
+                            return ValueError(
+                                f"{self.path}, {place}, column {self.names[j]}: {what}"
+                            )
+                    elif is_text(cells[j], self._layout.decimal):
                         return self.not_a_number(place, j, cells[j])
-                    if cells[j] not in MISSING and is_truth(cells[j]) != (j in self._layout.truths):
-                        mixed = f"column {self.names[j]} mixes numbers with True and False"
-                        return ValueError(f"{self.path}, {place}: {mixed}")
         return ValueError(f"{self.path}, after line {before}: {str(error).splitlines()[0]}")
 
     def _piece(self, text: str, before: int, numbers: list[int], texts: list[int]) -> Piece:
@@ -166,14 +175,16 @@ class TextSource(Source):
 
     def pieces(self, numbers: list[int], texts: list[int], height: int) -> Iterator[Piece]:
         before, totals = self._layout.start, Totals(len(numbers))
-        for text in self._stretches(2 * height * len(numbers)):
-            yield (piece := self._piece(text, before, numbers, texts))
-            totals.add(piece.numbers, self._rows(text, before))
+        stretches = itertools.chain(self._stretches(2 * height * len(numbers)), [""])
+        for text, following in itertools.pairwise(stretches):
+            totals.add((piece := self._piece(text, before, numbers, texts)).numbers)
+            is_last = not following or following.isspace()
+            if is_last and (place := totals.find(piece.numbers, self._rows(text, before))):
+                raise ValueError(
+                    f"{self.path}, {place} holds the totals of the rows above. Delete it, or if it "
+                    "is data move it to the top"
+                )
+            yield piece
             before += text.count("\n")
         if totals.n_rows - 1 == self._layout.claimed_rows:
             raise ValueError(f"{self.path}, {shape_error(self._layout.start + 1)}")
-        if place := totals.place():
-            raise ValueError(
-                f"{self.path}, {place} holds the totals of the rows above. Delete it, or if it "
-                "is data move it up"
-            )
