@@ -1,6 +1,8 @@
+import gc
 import shutil
 
 from fastunsup.kernels.cache import SignatureFiles
+from fastunsup.kernels.jit import kernel
 from tests.helpers import ROOT, run_python
 
 
@@ -36,3 +38,8 @@ print(errors[0], bool(recorder.buffer))
     callee = package / "kernels" / "scalar.py"
     callee.write_text(callee.read_text("utf-8").replace("total = 0.0", "total = 10.0"), "utf-8")
     assert run() == ["12.0", "True"]
+
+
+def test_compiling_leaves_the_collector_on():
+    assert kernel(lambda x: x + 1, cached=False)(1) == 2
+    assert gc.isenabled()

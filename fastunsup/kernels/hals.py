@@ -29,7 +29,7 @@ def _step(own: np.ndarray, work: np.ndarray, j: int, fitted: Vector, active: Vec
     """Minimise over coordinate j, given fitted = (Gv)[j], and return the change."""
     before, target, rate = load(own, j), load(work, j), load(work, len(own) + j)
     slope = target - load(work, 2 * len(own)) * before - fitted
-    after = where(active, maximum(fma(slope, rate, before), 0), before)
+    after = maximum(fma(slope, where(active, rate, 0), before), 0)
     store(own, j, after)
     return after - before
 

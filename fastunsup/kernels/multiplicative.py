@@ -40,10 +40,10 @@ def _rescale(
                     ratio = where(
                         ratio > tiny, exp(scaling.exponent * log(maximum(ratio, tiny))), 0
                     )
-                store(new.plain, (j, first), where(point * ratio > tiny, point * ratio, 0))
+                store(new.point, (j, first), where(point * ratio > tiny, point * ratio, 0))
                 largest = maximum(point * ratio, largest)
             for j in range(scaling.rank):
-                plain = maximum(load(new.plain, (j, first)), largest * scaling.floor)
+                plain = maximum(load(new.point, (j, first)), largest * scaling.floor)
                 growth = maximum(plain, tiny) / maximum(load(old.plain, (j, first)), tiny)
                 push = exp(scaling.momentum * log(minimum(maximum(growth, 0.1), 4)))
                 store(new.plain, (j, first), plain)

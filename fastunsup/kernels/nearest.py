@@ -17,13 +17,15 @@ from .jit import allocator, inline, kernel
 from .memory import load, scratch, store
 from .panel import consecutive_rows, pack, prefetch, prefetch_share, row_list, squared_norms
 from .scalar import squared_distance
-from .target import TILE_VECTORS, lanes_of
+from .target import AVX2, TARGET, TILE_VECTORS, lanes_of
 from .tasks import claim, parallel, rows_per_task
 from .tile import multiply_add, tile_of
 from .vector import Vector, fma, full, lane_bits, lanes, maximum, minimum, pop_lane, sqrt, where
 
 NOT_FINITE = -1  # the label of a row with no finite distance
 _COARSE_SAVING = 0.4  # the share of the tile's work
+# Of the leaders. Updated in place they take masked stores, which in AVX2 are very slow on AMD.
+_SIDES = 2 if TARGET is AVX2 else 1
 _SHORTEST = 1e-15  # squares of less may underflow in float32
 
 
@@ -82,7 +84,7 @@ def new_search(book: Codebook) -> Search:
         pairs,
         debt,
         lowest,
-        scratch((TILE_VECTORS, width), like),
+        scratch((_SIDES * TILE_VECTORS, width), like),
         found,
         labels,
     )
@@ -166,13 +168,14 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
         # Only the tiles are ranked here. The scores of the best so far are kept for afterwards.
         lowest = minimum(minimum(a, b), minimum(c, d))
         store(space.lowest, tile, lowest)
+        old, new = tile % _SIDES * TILE_VECTORS, (tile + 1) % _SIDES * TILE_VECTORS
         for i, score in enumerate((a, b, c, d)):
-            store(leaders, i, where(lowest < tiles.best, score, load(leaders, i)))
+            store(leaders, new + i, where(lowest < tiles.best, score, load(leaders, old + i)))
         tiles = _rank(tiles, lowest, j)
 
     within = Ranking(full(panel, np.inf), tiles.second, full(panel, 0))
     for i in range(TILE_VECTORS):
-        within = _rank(within, load(leaders, i), i)
+        within = _rank(within, load(leaders, n_tiles % _SIDES * TILE_VECTORS + i), i)
     best, second, label = tiles.best, within.second, tiles.label + within.label
     roundoff = (len(panel) + 8) * 2.0**-24
     distance = sqrt(maximum(second + norm, 0))
