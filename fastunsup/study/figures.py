@@ -102,7 +102,7 @@ def _columns(columns: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
     width, n_rows = min(0.93 * _WIDTH / len(columns), 0.9), max(map(len, columns.values()))
     longest, height = 0.07 * max(map(len, columns)), min(n_rows * width * shape[0] / shape[1], 6)
     slanted = longest > width
-    size = width * len(columns) / 0.93, height + 0.25 + 0.7 * longest * slanted
+    size = width * len(columns) / 0.93, height + 0.25 + 0.85 * longest * slanted
     axes = Figure(figsize=size, layout="constrained").subplots()
     cells = np.full((n_rows, len(columns), *shape), 255)
     for j, images in enumerate(columns.values()):
