@@ -54,6 +54,46 @@ def test_threads_and_forks_under_each_layer(layer):
     assert printed.strip() == layer
 
 
+def test_blas_stays_on_one_thread_until_the_last_fit_ends_and_is_then_the_hosts_again():
+    program = """
+import threading
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+from fastunsup import NMF
+
+def counts():
+    return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+def limited():
+    with threadpool_limits(1):
+        return counts()
+
+def fit(watch):
+    NMF(2, max_iter=1, tol=0, callback=watch).fit(np.eye(9))
+
+def begin_second(step, loss):
+    if step == 0:
+        seconds.append(pool.submit(fit, outlast_first))
+        assert second_began.wait(100)
+
+def outlast_first(step, loss):
+    second_began.set()
+    assert first_ended.wait(100)
+    assert counts() <= {1}
+
+before, seconds, pool = counts(), [], ThreadPoolExecutor(1)
+second_began, first_ended = threading.Event(), threading.Event()
+fit(begin_second)
+first_ended.set()
+seconds[0].result()
+for run in (lambda call: call()), (lambda call: pool.submit(call).result()):
+    assert run(counts) == before
+    assert run(limited) <= {1}
+"""
+    run_python("-c", program)
+
+
 @pytest.fixture
 def install(tmp_path):
     shutil.copytree(

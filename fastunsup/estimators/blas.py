@@ -2,6 +2,10 @@
 
 Alternating between its thread pool and Numba's is slow, and its results would depend on the
 number of threads.
+
+Some libraries (MKL, and OpenBLAS on OpenMP) have a limit for each Python thread, which a plain
+`with` block sets and restores. OpenBLAS on its own threads has one limit for the process. There,
+the first fit to end must not restore it under the others, so overlapping fits share one limiter.
 """
 
 import contextlib
@@ -10,33 +14,40 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-_lock = threading.Lock()
-_holders = 0
-_settings: list[tuple[Any, int]] = []
-
 
 @functools.cache
 def _libraries() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas").lib_controllers
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _SharedLimit:
+    """The limit of the process-wide pools: set by the first fit, and restored by the last."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_holders = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_holders:
+                self._limiter = _libraries().select(threading_layer="pthreads").limit(limits=1)
+            self._n_holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_holders -= 1
+            if not self._n_holders:
+                # threadpoolctl lets only the thread that last set this limit change it, until that
+                # thread leaves a `with` block. So the limit is restored by leaving one.
+                with self._limiter:
+                    pass
+
+
+_shared_limit = _SharedLimit()
 
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """The setting is global, so the first holder makes it and the last restores it."""
-    global _holders
-    with _lock:
-        if _holders == 0:
-            for library in _libraries():
-                _settings.append((library, library.get_num_threads()))
-                library.set_num_threads(1)
-        _holders += 1
-    try:
+    with _shared_limit, _libraries().limit(limits=1):
         yield
-    finally:
-        with _lock:
-            _holders -= 1
-            while _holders == 0 and _settings:
-                library, count = _settings.pop()
-                library.set_num_threads(count)
