@@ -7,7 +7,7 @@ from sklearn import decomposition
 from sklearn.base import clone
 
 from fastunsup import PCA, io, plots
-from fastunsup.estimators.pca import spectrum
+from fastunsup.estimators.pca import krylov, spectrum
 from fastunsup.report.charts import png
 from tests.helpers import assert_close
 
@@ -129,6 +129,15 @@ def test_every_route_copes_with_a_hard_spectrum(route, case, rng):
     assert_close(model.components_ @ model.components_.T, np.eye(k), slack=1e7)
     np.testing.assert_allclose(model.transform(X).var(axis=0, ddof=1), expected > 1e-25, atol=1e-5)
     assert np.isfinite(model.score(X))
+
+
+def test_a_lanczos_block_keeps_its_new_directions_among_dependent_ones(rng):
+    """That happens when the basis is about to span a matrix of low rank."""
+    basis, block = np.eye(60)[:32], np.zeros((16, 60))
+    block[:4, 32:] = rng.normal(size=(4, 28))
+    found = krylov._orthonormal_rest(block, basis)
+    assert_close(block @ found.T @ found, block)
+    assert_close(found @ np.vstack([found, basis]).T, np.eye(16, 48))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e164])

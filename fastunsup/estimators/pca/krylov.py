@@ -5,6 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 BLOCK = 16
+# Rows count as dependent if a direction has less than this share of their squared size.
+_DEPENDENT = 1e-12
+# A unit row that keeps less than this squared length outside the basis is mostly rounding there.
+_MOSTLY_IN_BASIS = 0.01
 Eigenpairs = tuple[np.ndarray, np.ndarray]  # falling values, and vectors as rows
 
 
@@ -13,23 +17,29 @@ def expected_basis(n_wanted: int) -> int:
     return 3 * n_wanted + 7 * BLOCK
 
 
-def _orthonormal(block: np.ndarray, least: float) -> np.ndarray | None:
-    """Rows of the same span, unless a direction is no longer than √`least`."""
+def _orthonormal(block: np.ndarray, least: float) -> np.ndarray:
+    """Orthonormal rows for the block's directions whose squared length is more than `least`."""
     values, vectors = np.linalg.eigh(block @ block.T)
-    return (vectors / np.sqrt(values)).T @ block if values[0] > least else None
+    return (vectors[:, values > least] / np.sqrt(values[values > least])).T @ block
 
 
 def _orthonormal_rest(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """Orthonormal rows outside the basis, from rows already cleared of it once."""
+    """As many orthonormal rows as the block has, outside the basis and spanning the block.
+
+    The block has been cleared of the basis once. None of its directions may be lost, because the
+    test of convergence assumes that the next block holds all that the last products added.
+    """
     block = block / (abs(block).max() or 1)
-    rough = _orthonormal(block, 1e-12 * block.size)
-    if rough is None:
-        # Where the rows are dependent, this makes up directions, which may lie along the basis.
+    rough = _orthonormal(block, _DEPENDENT * block.size)
+    if len(rough) < len(block):
+        # Where the rows are dependent, QR makes up directions, which may lie along the basis.
         rough = np.linalg.qr(block.T)[0].T
-    if (rest := _orthonormal(_clear(rough, basis), 0.01)) is not None:
+    rest = _orthonormal(_clear(rough, basis), _MOSTLY_IN_BASIS)
+    if len(rest) == len(block):
         return rest
-    fresh = np.random.default_rng(len(basis)).normal(size=block.shape)
-    return _orthonormal_rest(_clear(fresh, basis), basis)
+    taken = np.vstack([basis, rest])
+    fresh = np.random.default_rng(len(taken)).normal(size=block[len(rest) :].shape)
+    return np.vstack([rest, _orthonormal_rest(_clear(fresh, taken), taken)])
 
 
 def _clear(block: np.ndarray, basis: np.ndarray) -> np.ndarray:
