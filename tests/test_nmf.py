@@ -31,6 +31,19 @@ def test_loss_falls_and_fit_transform_is_transform(model, low_rank):
     assert model.loss_history_[-1] == pytest.approx(loss, rel=2e-3)
 
 
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_the_loss_does_not_rise_when_it_is_measured_with_more_digits(kind):
+    """Without a tolerance, every fit goes on until rounding hides its progress."""
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = (rng.random((90, 3)) @ rng.random((3, 45))).astype(kind)
+        model = NMF(2, tol=0, max_iter=60, random_state=seed)
+        left = np.square(X - model.fit_transform(X).astype(float) @ model.components_).sum() / 2
+        assert (np.diff(model.loss_history_) <= 0).all()
+        rounding = 4 * np.finfo(np.float32).eps * np.square(X, dtype=float).sum()
+        assert model.loss_history_[-1] == pytest.approx(left, abs=rounding)
+
+
 def test_transform_is_non_negative_least_squares(low_rank, rng):
     model, X = NMF(3, random_state=0).fit(low_rank), rng.random((20, 60)) ** 8
     expected = [nnls(model.components_.T, row)[0] for row in X]

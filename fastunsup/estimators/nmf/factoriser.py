@@ -180,18 +180,23 @@ class Factoriser:
             self.objective, self._last_change = objective, self._n_steps
             self._n_tunings += 1
             self._measure(rows)
+            self._reported = self._loss
 
     def summarise(self, rows: Rows) -> float:
         if np.isnan(self._loss):
             self._measure(rows)
-            at_start = self._loss
+            self._reported = self._loss
             self._step(rows)  # on W alone, which comes first as in Lee and Seung
-            return at_start
+            return self._reported
+        before = self._reported
         self._step(rows)
         self._n_steps += 1
+        # A kept step never raises the loss. A new measurement with more digits can still come
+        # out a rounding above the last, and is then reported once it has fallen below that.
+        self._reported = self._loss if self.objective.plain else min(self._loss, before)
         if self._tuner and self._n_steps == self._next_tuning and self._n_tunings < _MOST_TUNINGS:
             self._tune(rows)
-        return self._loss
+        return self._reported
 
     def update(self, rows: Rows) -> None:
         products, gram, _, _ = self._summary
