@@ -1,5 +1,5 @@
 """The classical losses of `RobustNMF` by name, and the class from which to derive your own."""
 
-from .kernels.losses import LOSSES, Loss
+from .kernels.nmf.robust_losses import LOSSES, Loss
 
 __all__ = ["LOSSES", "Loss"]

@@ -12,7 +12,7 @@ from .estimators.kmeans import KMeans
 from .estimators.mixture import GaussianMixture
 from .estimators.nmf import NMF, RobustNMF
 from .estimators.pca import PCA
-from .kernels.tasks import always_spread
+from .kernels.parallel.tasks import always_spread
 from .losses import LOSSES
 
 _log = logging.getLogger(__name__)

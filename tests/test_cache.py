@@ -1,8 +1,8 @@
 import gc
 import shutil
 
-from fastunsup.kernels.cache import SignatureFiles
-from fastunsup.kernels.jit import kernel
+from fastunsup.kernels.compiler.cache import SignatureFiles
+from fastunsup.kernels.compiler.jit import kernel
 from tests.helpers import ROOT, run_python
 
 
@@ -24,7 +24,7 @@ def test_second_process_compiles_nothing_until_a_callee_changes(tmp_path):
 import sys; sys.path.insert(0, sys.argv[1])
 import numpy as np
 from numba.core import event
-from fastunsup.kernels.clusters import squared_errors
+from fastunsup.kernels.kmeans.cluster_sums import squared_errors
 with event.install_recorder("numba:compile") as recorder:
     errors = squared_errors(np.ones((100_000, 2)), np.zeros((1, 2)), np.zeros(100_000, int))
 print(errors[0], bool(recorder.buffer))
@@ -35,7 +35,7 @@ print(errors[0], bool(recorder.buffer))
 
     assert run() == ["2.0", "True"]
     assert run() == ["2.0", "False"]
-    callee = package / "kernels" / "scalar.py"
+    callee = package / "kernels" / "simd" / "scalar.py"
     callee.write_text(callee.read_text("utf-8").replace("total = 0.0", "total = 10.0"), "utf-8")
     assert run() == ["12.0", "True"]
 

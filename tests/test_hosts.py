@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from fastunsup import NMF, PCA, GaussianMixture, KMeans, host
-from fastunsup.kernels import tasks
+from fastunsup.kernels.parallel import tasks
 from tests.helpers import ROOT, blobs, parameters, run_python
 
 FIT = """
@@ -34,11 +34,11 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 print(numba.threading_layer())
 """
 # The smallest kernel, so that compiling it afresh is quick.
-SURVEY = """
+RANGE = """
 import numpy as np
-from fastunsup.kernels import survey
-assert survey.survey(np.arange(5.0)) == (0, 4, False)
-print(survey.__file__)
+from fastunsup.kernels.arrays import ranges
+assert ranges.value_range(np.arange(5.0)) == (0, 4, False)
+print(ranges.__file__)
 """
 
 
@@ -100,7 +100,7 @@ def install(tmp_path):
         ROOT / "fastunsup", tmp_path / "fastunsup", ignore=shutil.ignore_patterns("__pycache__")
     )
 
-    def run(program=SURVEY, **environment):
+    def run(program=RANGE, **environment):
         inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
         printed = subprocess.check_output(
             [sys.executable, "-B", "-c", program], cwd=tmp_path, env=inherited | environment
@@ -117,17 +117,17 @@ def test_compiling_at_once_then_a_truncated_cache_then_an_upgrade(install, tmp_p
     file.write_bytes(file.read_bytes()[:500])
     install()
     assert file.stat().st_size > 500
-    callee = tmp_path / "fastunsup/kernels/vector.py"
+    callee = tmp_path / "fastunsup/kernels/simd/vector.py"
     callee.write_text(
         callee.read_text("utf-8").replace('fcmp_ordered(">", a, b)', 'fcmp_ordered("<", a, b)'),
         "utf-8",
     )
-    install(SURVEY.replace("arange(5.0)) == (0, 4, False)", "arange(512.0))[1] < 511"))
+    install(RANGE.replace("arange(5.0)) == (0, 4, False)", "arange(512.0))[1] < 511"))
 
 
 def test_nowhere_to_write(install, tmp_path):
     # Files in the folders' places stop even the superuser.
-    (tmp_path / "fastunsup/kernels/__pycache__").touch()
+    (tmp_path / "fastunsup/kernels/arrays/__pycache__").touch()
     (tmp_path / "home").touch()
     install(HOME=str(tmp_path / "home"), XDG_CACHE_HOME=str(tmp_path / "home"))
     assert not list(tmp_path.rglob("*.nbc"))

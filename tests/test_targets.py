@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fastunsup.kernels.target import AVX2, AVX512, TARGET
+from fastunsup.kernels.compiler.target import AVX2, AVX512, TARGET
 from tests.helpers import run_python
 
 SETTINGS = {
@@ -14,7 +14,7 @@ SETTINGS = {
 }
 CHECK = """
 import sys, pytest
-from fastunsup.kernels.target import TARGET
+from fastunsup.kernels.compiler.target import TARGET
 assert TARGET.name == sys.argv[1], TARGET
 sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", "tests/kernels"]))
 """

@@ -5,7 +5,7 @@ import warnings
 
 import numba
 
-from fastunsup.kernels.target import TARGET
+from fastunsup.kernels.compiler.target import TARGET
 
 from . import (
     batch,

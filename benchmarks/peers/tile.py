@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastunsup.estimators.validation import check_matrix
-from fastunsup.kernels.coarse import NO_COARSE_CENTRES
-from fastunsup.kernels.codebook import encode
-from fastunsup.kernels.nearest import assign
+from fastunsup.kernels.kmeans.codebook import encode
+from fastunsup.kernels.kmeans.int16_scores import NO_COARSE_CENTRES
+from fastunsup.kernels.kmeans.nearest import assign
 
 from .harness import OURS, Entry, best_time, show, tiles
 

@@ -10,7 +10,7 @@ from ..estimators.mixture import GaussianMixture
 from ..estimators.pca import PCA
 from ..estimators.preprocessed import Preprocessed
 from ..io.tables import Chunk
-from ..kernels.forms import is_sparse, squared_lengths
+from ..kernels.arrays.dense_or_sparse import is_sparse, squared_lengths
 
 
 def bare(model: Any) -> Any:

@@ -59,7 +59,7 @@ def staged(chunks: list[Chunk], store: Store, skip: bool, scheduler: str | None)
         from distributed import Client
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'fastunsup[dask]'") from None
-    from ..rows.cluster import DaskRows
+    from ..rows.on_dask import DaskRows
 
     with (
         Client(scheduler, timeout=_CONNECT_SECONDS) as client,

@@ -144,7 +144,7 @@ def _inputs(args: argparse.Namespace) -> Any:
 def _threads(count: int | None) -> Any:
     import pyarrow
 
-    from ..kernels.tasks import default_threads, limit_threads
+    from ..kernels.parallel.tasks import default_threads, limit_threads
 
     pyarrow.set_cpu_count(count or default_threads())
     return limit_threads(count)

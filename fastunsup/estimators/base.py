@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.expansion import expand
-from ..kernels.forms import dense
+from ..kernels.arrays.dense_or_sparse import dense
+from ..kernels.linalg.reconstruction import expand
 from ..rows import Rows
 from .ecosystem import OUTPUTS, ConvergenceWarning, NotFittedError, shared_with_sklearn, tags
 from .inputs import check_rows

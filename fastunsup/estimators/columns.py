@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels import narrow
-from ..kernels.forms import is_sparse
-from ..kernels.gram import gram
-from ..kernels.moments import Moments, moments
+from ..kernels.arrays.dense_or_sparse import is_sparse
+from ..kernels.linalg import few_feature_moments
+from ..kernels.linalg.gram import gram
+from ..kernels.linalg.moments import Moments, moments
+from ..kernels.tuning import (
+    FEW_FEATURE_ROW_BYTES,
+    SCATTER_FEW_FEATURES,
+    SCATTER_MOST_FEATURES,
+    SCATTER_ROWS_PER_FEATURE,
+)
 from ..rows import Block, Rows
-
-# Each task can afford a scatter matrix of its own up to the first number of features, and with
-# enough rows for each feature up to the second.
-_FEW_FEATURES, _MOST_FEATURES, _ROWS_PER_FEATURE = 160, 512, 16
 
 
 class Scatter(NamedTuple):
@@ -28,9 +30,9 @@ class Scatter(NamedTuple):
 
 
 def _moments(block: Block, origin: np.ndarray, diagonal: bool) -> Moments:
-    if len(origin) <= narrow.MOST_FEATURES and not is_sparse(block.X):
+    if origin.nbytes <= FEW_FEATURE_ROW_BYTES and not is_sparse(block.X):
         # Weights may lie beyond what float32 can multiply.
-        return narrow.narrow_moments(
+        return few_feature_moments.narrow_moments(
             block.X, block.weights, origin.astype(float) if block.weights.size else origin, diagonal
         )
     return moments(block.X, block.weights, origin[None], diagonal=diagonal)
@@ -41,7 +43,9 @@ def _large_scatter(block: Block, origin: np.ndarray) -> np.ndarray:
 
 
 def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
-    few = min(max(rows.n_rows // _ROWS_PER_FEATURE, _FEW_FEATURES), _MOST_FEATURES)
+    few = min(
+        max(rows.n_rows // SCATTER_ROWS_PER_FEATURE, SCATTER_FEW_FEATURES), SCATTER_MOST_FEATURES
+    )
     large = not diagonal and rows.n_features > few
     (weight,), (first,), (second,) = rows.summarise(_moments, origin, diagonal or large)
     shift, summed = first / weight, second if second.ndim == 1 else second.diagonal().copy()

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..kernels.forms import in_kernel_form, is_by_columns, is_sparse
+from ..kernels.arrays.dense_or_sparse import is_sparse
 from ..rows import ArrayRows, Block, Rows
 from ..rows.base import Part
+from ..rows.kernel_form import in_kernel_form, is_by_columns
 from ..rows.store import is_mapped
 from .validation import (
     as_matrix,
@@ -57,7 +58,7 @@ def _weight_range(block: Block) -> tuple[float, float]:
 
 
 def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
-    from ..rows.cluster import dask_rows
+    from ..rows.on_dask import dask_rows
 
     dtype = _type_for(X, 0 if np.ma.isMA(X._meta) else X.size)
     if weights is not None and not is_dask(weights):

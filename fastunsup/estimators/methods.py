@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..kernels.tasks import limit_threads
+from ..kernels.parallel.tasks import limit_threads
 from .ecosystem import as_frame, check_names, column_names, global_output
 from .inputs import is_dask
 from .validation import check_count
@@ -63,7 +63,7 @@ def per_row(method: Method, same_columns: bool = True) -> Method:
     def apply(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_dask(X):
             return read(self, X, *args, **kwargs)
-        from ..rows.cluster import lazily
+        from ..rows.on_dask import lazily
 
         like = read(self, np.ones((1, *X.shape[1:]), X.dtype))[:0]
         weights = [given for given in (*args, *kwargs.values()) if given is not None]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.forms import is_sparse
+from ..kernels.arrays.dense_or_sparse import is_sparse
 from ..rows import Block, Rows
 from ..rows.base import Part
 from .columns import scatter
@@ -100,7 +100,7 @@ class Preprocessed:
         if isinstance(X, Rows):
             return self.steps.convert(X)
         if is_dask(X):
-            from ..rows.cluster import lazily
+            from ..rows.on_dask import lazily
 
             return lazily(self.prepare, self.prepare(np.ones((1, X.shape[1]), X.dtype))[:0], X)
         return self.steps.apply(X if is_sparse(X) else check_shape(X))

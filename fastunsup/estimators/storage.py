@@ -10,8 +10,8 @@ import numpy as np
 
 from ..io.archive import open_archive, write_archive
 from ..io.atomic import PathLike
-from ..kernels import rules
-from ..kernels.losses import LOSSES, Loss
+from ..kernels.nmf import loss_terms
+from ..kernels.nmf.robust_losses import LOSSES, Loss
 from .base import Estimator
 from .inputs import is_dask
 from .kmeans import KMeans
@@ -39,13 +39,13 @@ _RECORDS: dict[str, Any] = {
     "elastic": Elastic,
     "objective": Objective,
     "root": Root,
-    "rule": rules.Rule,
+    "rule": loss_terms.Rule,
     "statistics": Statistics,
     "steps": Steps,
     "tally": Tally,
     "units": Units,
 }
-_TERMS: dict[str, Any] = {"mixture": rules.mixture} | {
+_TERMS: dict[str, Any] = {"mixture": loss_terms.mixture} | {
     type(loss).__name__: type(loss) for loss in LOSSES.values()
 }
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import host
-from ..kernels.forms import first_where, in_kernel_form, is_sparse, stored
-from ..kernels.survey import survey
+from ..kernels.arrays.dense_or_sparse import first_where, is_sparse, stored
+from ..kernels.arrays.ranges import value_range
 from ..rows import EQUAL_WEIGHTS, read_only
+from ..rows.kernel_form import in_kernel_form
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
@@ -83,7 +84,7 @@ def largest_size(
         row, column = first_where(X, found)
         return f"at row {start + row}, column {column} (counting from 0)"
 
-    low, high, has_nan = survey(X)
+    low, high, has_nan = value_range(X)
     if has_nan and not allow_nan:
         raise ValueError(f"{name} contains NaN {first(np.isnan(stored(X)))}")
     if low == -np.inf or high == np.inf:

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from ..estimators.kmeans import KMeans
 from ..estimators.kmeans.sampling import distinct
 from ..io.atomic import PathLike
-from ..kernels.clusters import squared_errors
-from ..kernels.codebook import encode
-from ..kernels.nearest import assign
+from ..kernels.kmeans.cluster_sums import squared_errors
+from ..kernels.kmeans.codebook import encode
+from ..kernels.kmeans.nearest import assign
 from ..rows import EQUAL_WEIGHTS, ArrayRows, read_only
 
 

@@ -11,7 +11,7 @@ from ..estimators.kmeans import KMeans
 from ..estimators.validation import Seed, check_count
 from ..io.atomic import PathLike, atomic_write
 from ..io.images import check_ending, eight_bit, match_format, picture_of, read_image
-from ..kernels import pixels as kernels
+from ..kernels.image import pixels as kernels
 from ..rows import ArrayRows
 from .code import ImageCode, check_pixels, compact, fit_codebook, has_alpha, nearest_entries
 

@@ -5,17 +5,18 @@ same fit runs over an array, files or a cluster. What it keeps per row (labels, 
 coefficients) stays in the block's `state`.
 """
 
-from .base import EQUAL_WEIGHTS, Block, Rows, merge, read_only
+from .base import EQUAL_WEIGHTS, Block, Rows, merge
+from .kernel_form import read_only
 from .local import ArrayRows, LocalRows
-from .mapped import MappedRows
+from .transformed import TransformedRows
 
 __all__ = [
     "EQUAL_WEIGHTS",
     "ArrayRows",
     "Block",
     "LocalRows",
-    "MappedRows",
     "Rows",
+    "TransformedRows",
     "merge",
     "read_only",
 ]

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..kernels.forms import dense, is_sparse, stack
+from ..kernels.arrays.dense_or_sparse import dense
+from .kernel_form import stack
 
 Result = TypeVar("Result")
 
@@ -62,15 +63,6 @@ class Block:
     def total(self, values: np.ndarray) -> float:
         """The weighted sum of a value per row."""
         return float((values * self.weights if self.weights.size else values).sum())
-
-
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Numba compiles again for a read-only array, so all rows are made so."""
-    if is_sparse(array):
-        return array
-    view = array.view()
-    view.setflags(write=False)
-    return view
 
 
 def merge(first: Any, second: Any) -> Any:

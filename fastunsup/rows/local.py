@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import host
-from .base import EQUAL_WEIGHTS, Block, Part, Result, Rows, read_only
+from .base import EQUAL_WEIGHTS, Block, Part, Result, Rows
+from .kernel_form import read_only
 from .store import Store
 
 # A kernel call on a block takes a fraction of a second, so Ctrl-C is heard between calls.

@@ -9,8 +9,8 @@ from ..estimators.validation import (
     check_matrix,
     check_seed,
 )
-from ..kernels.codebook import encode
-from ..kernels.distances import group_sums
+from ..kernels.kmeans.codebook import encode
+from ..kernels.kmeans.distances import group_sums
 
 _CALL_WORK = 1 << 35  # multiply-adds in one kernel call, so that Ctrl-C is heard
 _CALL_SUMS = 1 << 22

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 from .. import host
 from ..estimators.validation import check_count
-from ..kernels.target import TARGET
-from ..kernels.tasks import default_threads, limit_threads
+from ..kernels.compiler.target import TARGET
+from ..kernels.parallel.tasks import default_threads, limit_threads
 from . import methods, noises
 from .data import Dataset, digest
 from .protocol import Protocol

@@ -3,9 +3,10 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import Covariance, multivariate_normal
 
-from fastunsup.kernels.gaussian import em_pass, encode_gaussians, posterior
-from fastunsup.kernels.moments import moments
-from fastunsup.kernels.whitening import whiteners
+from fastunsup.kernels.linalg.cholesky import whiteners
+from fastunsup.kernels.linalg.moments import moments
+from fastunsup.kernels.mixture.density import encode_gaussians, posterior
+from fastunsup.kernels.mixture.em_pass import em_pass
 from tests.helpers import assert_close, frozen
 
 

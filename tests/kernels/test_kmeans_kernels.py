@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fastunsup.kernels import codebook
-from fastunsup.kernels.clusters import (
+from fastunsup.kernels.kmeans import codebook
+from fastunsup.kernels.kmeans.bounds import describe_movement, reassign, unbounded
+from fastunsup.kernels.kmeans.cluster_sums import (
     TRAFFIC,
     UNCOUNTED,
     add_sums,
@@ -10,10 +11,9 @@ from fastunsup.kernels.clusters import (
     squared_errors,
     tally,
 )
-from fastunsup.kernels.codebook import encode
-from fastunsup.kernels.distances import distances, group_sums
-from fastunsup.kernels.nearest import NOT_FINITE, assign, assign_few
-from fastunsup.kernels.skipping import describe_movement, reassign, unbounded
+from fastunsup.kernels.kmeans.codebook import encode
+from fastunsup.kernels.kmeans.distances import distances, group_sums
+from fastunsup.kernels.kmeans.nearest import NOT_FINITE, assign, assign_few
 from tests.helpers import assert_close, frozen, squared_distances
 
 

@@ -4,15 +4,14 @@ from scipy.optimize import nnls
 from scipy.special import kl_div
 
 from fastunsup.estimators.nmf.objective import as_factor, per_item
-from fastunsup.kernels import rules
-from fastunsup.kernels.factor import Penalty, padded
-from fastunsup.kernels.hals import Descent, improve
-from fastunsup.kernels.losses import LOSSES
-from fastunsup.kernels.multiplicative import Scaling, rescale
-from fastunsup.kernels.nnls import solve_even, solve_weighted
-from fastunsup.kernels.rules import Rule
-from fastunsup.kernels.skinny import skinny_product
-from fastunsup.kernels.sweep import Data, Side, entry_weights, sweep_columns, sweep_rows
+from fastunsup.kernels.nmf import loss_terms
+from fastunsup.kernels.nmf.factor import Penalty, padded
+from fastunsup.kernels.nmf.hals import Descent, improve
+from fastunsup.kernels.nmf.loss_terms import Rule
+from fastunsup.kernels.nmf.multiplicative import Scaling, rescale
+from fastunsup.kernels.nmf.nnls import solve_even, solve_weighted
+from fastunsup.kernels.nmf.robust_losses import LOSSES
+from fastunsup.kernels.nmf.sweep import Data, Side, entry_weights, sweep_columns, sweep_rows
 from tests.helpers import assert_close
 
 SWEEPS, MOMENTUM, L1, L2, ATOM = 2, 0.5, 0.02, 0.1, 1.25
@@ -43,18 +42,21 @@ def twin_of(loss):
 # A twin gives the loss, the part of the first operand that ignores trust, the rest of it, and the
 # second operand.
 TWINS = {
-    "squared": (Rule(rules.squared), lambda x, f, _: ((x - f) ** 2 / 2, f, x - f, 1)),
-    "filled": (Rule(rules.filled), lambda x, _, scale: (0, scale, x - scale, 1)),
-    "kl": (Rule(rules.kullback_leibler, (1e-12, 1)), lambda x, f, _: (kl_div(x, f), 0, x / f, 1)),
+    "squared": (Rule(loss_terms.squared), lambda x, f, _: ((x - f) ** 2 / 2, f, x - f, 1)),
+    "filled": (Rule(loss_terms.filled), lambda x, _, scale: (0, scale, x - scale, 1)),
+    "kl": (
+        Rule(loss_terms.kullback_leibler, (1e-12, 1)),
+        lambda x, f, _: (kl_div(x, f), 0, x / f, 1),
+    ),
     "is": (
-        Rule(rules.itakura_saito, (1e-12, 0)),
+        Rule(loss_terms.itakura_saito, (1e-12, 0)),
         lambda x, f, _: (x / f - np.log(x / f) - 1, 0, x / f**2, 1 / f),
     ),
     "beta": (
-        Rule(rules.beta_divergence, (1e-12, 3)),
+        Rule(loss_terms.beta_divergence, (1e-12, 3)),
         lambda x, f, _: ((x**3 + 2 * f**3 - 3 * x * f**2) / 6, 0, x * f, f**2),
     ),
-    "mixture": (Rule(rules.mixture, (3, 2, ATOM, 1, 4)), of_residuals(area_under_ramp, ramp)),
+    "mixture": (Rule(loss_terms.mixture, (3, 2, ATOM, 1, 4)), of_residuals(area_under_ramp, ramp)),
 } | {
     name: (Rule(type(LOSSES[name])), twin_of(LOSSES[name]))
     for name in ("huber", "hypersurface", "cim", "truncated-cauchy")
@@ -151,13 +153,3 @@ def test_least_squares_are_as_good_as_scipys(shape, weighted, rng):
         best = nnls((H * root).T, row * root, maxiter=10_000)[1]
         assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)
     assert W.min() >= 0
-
-
-@pytest.mark.parametrize("shape", [(1, 1, 1), (63, 3, 5), (513, 32, 2), (20_011, 9, 6)])
-def test_skinny_product(shape, dtype, rng):
-    n_rows, n_features, rank = shape
-    X, W = rng.random((n_rows, n_features)).astype(dtype), rng.random((rank, n_rows))
-    factor = padded(W, dtype)
-    factor[:, n_rows:] = 7  # steps leave numbers in the padding
-    assert_close(skinny_product(factor, X)[:rank], W @ X, dtype)
-    assert_close(skinny_product(factor, factor[:rank, :n_rows].T)[:rank], W @ W.T, dtype)

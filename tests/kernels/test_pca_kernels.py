@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from fastunsup.kernels import gram
-from fastunsup.kernels.expansion import expand
-from fastunsup.kernels.merging import add_up
-from fastunsup.kernels.narrow import narrow_moments
-from fastunsup.kernels.projection import combine_rows, project, residuals
-from fastunsup.kernels.transpose import transposed
+from fastunsup.kernels.arrays.transpose import transposed
+from fastunsup.kernels.linalg import gram
+from fastunsup.kernels.linalg.few_feature_moments import narrow_moments
+from fastunsup.kernels.linalg.projection import combine_rows, project, residuals
+from fastunsup.kernels.linalg.reconstruction import expand
+from fastunsup.kernels.parallel.merging import add_up
 from tests.helpers import assert_close, frozen
 
 
@@ -39,7 +39,7 @@ def test_residuals(problem, dtype, rng):
 @pytest.mark.parametrize("between_rows", [False, True])
 @pytest.mark.parametrize("repeats", [1, 5])
 def test_gram(problem, between_rows, repeats, dtype, rng, monkeypatch):
-    monkeypatch.setattr(gram, "_BAND_ENTRIES", 40_000)
+    monkeypatch.setattr(gram, "GRAM_BAND_ENTRIES", 40_000)
     X, origin = frozen(np.tile(problem[0], (repeats, repeats))), np.tile(problem[1], repeats)
     Z = X.astype(float) - origin if between_rows else (X.astype(float) - origin).T
     scales = rng.random(Z.shape[1])

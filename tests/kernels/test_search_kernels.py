@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from fastunsup.kernels import breathing, pixels, seeding
-from fastunsup.kernels.sample import pack_sample
+from fastunsup.kernels.image import pixels
+from fastunsup.kernels.kmeans import breathing, seeding
+from fastunsup.kernels.kmeans.packed_sample import pack_sample
 from tests.helpers import assert_close, blobs, frozen, squared_distances
 
 
@@ -13,7 +14,9 @@ def sample_of(X, weights):
 @pytest.fixture(params=["compiled", "from Python"])
 def either_way(request, monkeypatch):
     for module in breathing, seeding:
-        monkeypatch.setattr(module, "SMALL_PASS", 2**62 * (request.param == "compiled"))
+        monkeypatch.setattr(
+            module, "LEAST_PASS_WORK_FOR_THREADS", 2**62 * (request.param == "compiled")
+        )
 
 
 def test_pack_sample(shape, rng):

@@ -3,14 +3,16 @@ import pytest
 from scipy import sparse
 from scipy.special import kl_div
 
-from fastunsup.kernels import clusters, projection, rules
-from fastunsup.kernels.codebook import encode
-from fastunsup.kernels.distances import distances
-from fastunsup.kernels.gram import gram
-from fastunsup.kernels.moments import moments
-from fastunsup.kernels.nearest import assign
+from fastunsup.kernels.kmeans import cluster_sums
+from fastunsup.kernels.kmeans.codebook import encode
+from fastunsup.kernels.kmeans.distances import distances
+from fastunsup.kernels.kmeans.nearest import assign
+from fastunsup.kernels.linalg import projection
+from fastunsup.kernels.linalg.gram import gram
+from fastunsup.kernels.linalg.moments import moments
+from fastunsup.kernels.nmf import loss_terms
+from fastunsup.kernels.nmf.sweep import Data, sweep_columns, sweep_rows
 from fastunsup.kernels.sparse import as_sparse
-from fastunsup.kernels.sweep import Data, sweep_columns, sweep_rows
 from tests.helpers import assert_close, squared_distances
 from tests.kernels.test_nmf_kernels import assert_padded, side
 
@@ -27,7 +29,7 @@ def test_k_means(problem, rng):
     squares, book = squared_distances(X, centres), encode(centres, S.dtype, float)
     np.testing.assert_array_equal(labels := assign(S, book), squares.argmin(axis=1))
     assert_close(distances(S, book) ** 2, squares, slack=2000)
-    assert_close(clusters.squared_errors(S, centres, labels), squares.min(axis=1), slack=1e6)
+    assert_close(cluster_sums.squared_errors(S, centres, labels), squares.min(axis=1), slack=1e6)
 
     weights, old = rng.random(len(X)), rng.integers(-1, len(centres), len(X), np.int32)
     change = np.equal.outer(labels, range(len(centres))) * 1 - np.equal.outer(
@@ -35,7 +37,7 @@ def test_k_means(problem, rng):
     )
     offsets = np.einsum("i,ij,ijf->jf", weights, change, X[:, None] - centres)
     totals = weights @ (change * squares), weights @ change, change.sum(0), abs(change).sum(0)
-    found = clusters.tally(S, weights, centres, old, labels)
+    found = cluster_sums.tally(S, weights, centres, old, labels)
     assert_close(found, np.column_stack([offsets, *totals]))
     np.testing.assert_array_equal(old, labels)
 
@@ -64,7 +66,9 @@ def test_sweeps(divergence, problem, dtype, rng):
     W, H = rng.random((len(H), len(X))).astype(dtype) / len(H), H.astype(dtype)
     fit, sides = W.T.astype(float) @ H, [side(F, *np.ones((2, F.shape[1]))) for F in (W, H)]
     rule = (
-        rules.Rule(rules.kullback_leibler, (1e-12, 1)) if divergence else rules.Rule(rules.squared)
+        loss_terms.Rule(loss_terms.kullback_leibler, (1e-12, 1))
+        if divergence
+        else loss_terms.Rule(loss_terms.squared)
     )
     operand, losses = (X / fit, kl_div(X, fit)) if divergence else (X, (X - fit) ** 2 / 2)
     for sweep, product, axis in (sweep_rows, H @ operand.T, 1), (sweep_columns, W @ operand, 0):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from numba import njit
 
-from fastunsup.kernels.elementary import exp, log
-from fastunsup.kernels.memory import load, store
-from fastunsup.kernels.panel import pack
-from fastunsup.kernels.survey import survey
-from fastunsup.kernels.target import AVX2, AVX512, GENERIC, NEON, choose_target, lanes_of
-from fastunsup.kernels.vector import lanes
+from fastunsup.kernels.arrays.ranges import value_range
+from fastunsup.kernels.compiler.target import AVX2, AVX512, GENERIC, NEON, choose_target, lanes_of
+from fastunsup.kernels.simd.elementary import exp, log
+from fastunsup.kernels.simd.memory import load, store
+from fastunsup.kernels.simd.panel import pack
+from fastunsup.kernels.simd.vector import lanes
 from tests.helpers import frozen
 
 
@@ -42,13 +42,13 @@ def test_pack_reads_integers(stored, dtype, shape, rng):
     np.testing.assert_array_equal(panel, (X[rows] - origin).T / 2)
 
 
-def test_survey(dtype, shape, rng):
+def test_find_ranges(dtype, shape, rng):
     X = rng.normal(size=shape[:2]).astype(dtype)
-    assert survey(frozen(X)) == (X.min(), X.max(), False)
+    assert value_range(frozen(X)) == (X.min(), X.max(), False)
     for place in 0, -1:
         holed = np.append(X, X)
         holed[place] = np.nan
-        assert survey(frozen(holed)) == (X.min(), X.max(), True)
+        assert value_range(frozen(holed)) == (X.min(), X.max(), True)
 
 
 @pytest.mark.parametrize(

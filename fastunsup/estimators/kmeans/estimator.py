@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.clusters import COUNT, SQUARES, WEIGHT, squared_errors
-from ...kernels.codebook import Codebook, encode
-from ...kernels.distances import distances
-from ...kernels.forms import stack
-from ...kernels.nearest import NOT_FINITE, assign, assign_few
+from ...kernels.kmeans.cluster_sums import COUNT, SQUARES, WEIGHT, squared_errors
+from ...kernels.kmeans.codebook import Codebook, encode
+from ...kernels.kmeans.distances import distances
+from ...kernels.kmeans.nearest import NOT_FINITE, assign, assign_few
+from ...kernels.tuning import MOST_ROWS_WITHOUT_CODEBOOK
 from ...rows import ArrayRows, Block, Rows
+from ...rows.kernel_form import stack
 from ..base import Transformer, warn_of_convergence
 from ..inputs import Data, as_rows, check_rows
 from ..loop import Callback, iterate, watching
@@ -33,7 +34,6 @@ from .sampling import random_rows
 from .seeding import Search, kmeans_plus_plus
 
 _SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
-_FEW_ROWS = 4
 _BATCH_EFFORT = 0.1  # of a fit's search, for each later batch of partial_fit
 
 
@@ -260,7 +260,7 @@ class KMeans(Transformer):
 
     def _labels(self, rows: Rows) -> np.ndarray:
         labels = np.empty(rows.n_rows, np.int32)
-        if rows.n_rows <= _FEW_ROWS and not rows.sparse:
+        if rows.n_rows <= MOST_ROWS_WITHOUT_CODEBOOK and not rows.sparse:
             return rows.fill(labels, assign_few, np.array(self.cluster_centers_, float, order="C"))
         return rows.fill(labels, assign, self._book(rows))
 

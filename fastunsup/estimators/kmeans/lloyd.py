@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...kernels.clusters import (
+from ...kernels.arrays.dense_or_sparse import dense
+from ...kernels.kmeans.bounds import Movement, bounds_pay, describe_movement, reassign, unbounded
+from ...kernels.kmeans.cluster_sums import (
     COUNT,
     N_TOTALS,
     SQUARES,
@@ -17,10 +19,8 @@ from ...kernels.clusters import (
     squared_errors,
     tally,
 )
-from ...kernels.codebook import Codebook, encode
-from ...kernels.forms import dense
-from ...kernels.nearest import assign
-from ...kernels.skipping import Movement, bounds_pay, describe_movement, reassign, unbounded
+from ...kernels.kmeans.codebook import Codebook, encode
+from ...kernels.kmeans.nearest import assign
 from ...rows import Block, Rows
 from .sampling import distinct
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels.forms import divided, squared_lengths
+from ...kernels.arrays.dense_or_sparse import divided, squared_lengths
 from ...rows import Block, Rows
 from ...rows.base import Part
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...kernels.clusters import squared_errors
-from ...kernels.codebook import Codebook, encode
-from ...kernels.forms import stack
-from ...kernels.nearest import assign
+from ...kernels.kmeans.cluster_sums import squared_errors
+from ...kernels.kmeans.codebook import Codebook, encode
+from ...kernels.kmeans.nearest import assign
 from ...rows import Block, Rows, read_only
+from ...rows.kernel_form import stack
 
 
 def distinct(points: np.ndarray) -> np.ndarray:

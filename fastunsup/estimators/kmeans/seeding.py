@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...kernels.breathing import breathe
-from ...kernels.clusters import UNCOUNTED, move_to_means, tally
-from ...kernels.codebook import encode
-from ...kernels.forms import dense, is_sparse
-from ...kernels.jit import round_up
-from ...kernels.nearest import assign
-from ...kernels.projection import combine_rows, project
-from ...kernels.sample import TYPICAL_SIZE, Sample, pack_sample
-from ...kernels.seeding import choose_seeds
+from ...kernels.arrays.dense_or_sparse import dense, is_sparse
+from ...kernels.compiler.jit import round_up
+from ...kernels.kmeans.breathing import breathe
+from ...kernels.kmeans.cluster_sums import UNCOUNTED, move_to_means, tally
+from ...kernels.kmeans.codebook import encode
+from ...kernels.kmeans.nearest import assign
+from ...kernels.kmeans.packed_sample import TYPICAL_SIZE, Sample, pack_sample
+from ...kernels.kmeans.seeding import choose_seeds
+from ...kernels.linalg.projection import combine_rows, project
 from ...rows import ArrayRows, Rows, read_only
 from ..blas import one_blas_thread
 from .sampling import coreset

@@ -5,10 +5,9 @@ Inside a fit, matrices are stacked as (k, d, d) or a shared (1, d, d), and diago
 
 import numpy as np
 
-from ...kernels.tasks import map_slices
-from ...kernels.whitening import whiteners
-
-_THREAD_WORK = 1 << 20  # the cubes of the matrices' sizes that are worth a thread
+from ...kernels.linalg.cholesky import whiteners
+from ...kernels.parallel.tasks import map_slices
+from ...kernels.tuning import EIGH_WORK_PER_THREAD
 
 
 class Singular(ArithmeticError):
@@ -25,7 +24,9 @@ def _raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
         )
         return roots @ roots.swapaxes(1, 2) * units
 
-    return np.concatenate(map_slices(clipped, len(covariances), _THREAD_WORK // len(floor) ** 3))
+    return np.concatenate(
+        map_slices(clipped, len(covariances), EIGH_WORK_PER_THREAD // len(floor) ** 3)
+    )
 
 
 class Full:

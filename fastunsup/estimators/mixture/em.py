@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.gaussian import Gaussians, em_pass, encode_gaussians
-from ...kernels.moments import Moments, moments
+from ...kernels.linalg.moments import Moments, moments
+from ...kernels.mixture.density import Gaussians, encode_gaussians
+from ...kernels.mixture.em_pass import em_pass
 from ...rows import Block, Rows
 from ..columns import scatter
 from .covariances import Full, Singular, Tied

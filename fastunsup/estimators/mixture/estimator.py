@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.gaussian import Gaussians, encode_gaussians, posterior
+from ...kernels.mixture.density import Gaussians, encode_gaussians, posterior
 from ...rows import Block, Rows
 from ..base import Estimator, warn_of_convergence
 from ..blas import one_blas_thread

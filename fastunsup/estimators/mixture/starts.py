@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...kernels.codebook import encode
-from ...kernels.gaussian import encode_gaussians, posterior
-from ...kernels.nearest import assign
-from ...rows import ArrayRows, Block, MappedRows, Rows
+from ...kernels.kmeans.codebook import encode
+from ...kernels.kmeans.nearest import assign
+from ...kernels.mixture.density import encode_gaussians, posterior
+from ...rows import ArrayRows, Block, Rows, TransformedRows
 from ..kmeans import KMeans
 from ..kmeans.sampling import coreset, random_rows
 from ..kmeans.seeding import kmeans_plus_plus
@@ -37,7 +37,7 @@ def named_start(
 
         return np.tile(units.mean, (k, 1)), at_random
 
-    standardised = MappedRows(rows, lambda X: (X - units.mean) / units.deviations)
+    standardised = TransformedRows(rows, lambda X: (X - units.mean) / units.deviations)
     if name == "kmeans":
         sample = ArrayRows(*coreset(standardised, max(256 * k, 8192), k, rng))
         model = KMeans(min(k, sample.n_rows), search=0.3 * search, random_state=rng)

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.factor import padded
-from ...kernels.forms import is_sparse
-from ...kernels.rules import LOSS
-from ...kernels.sweep import sweep_rows
+from ...kernels.arrays.dense_or_sparse import is_sparse
+from ...kernels.nmf.factor import padded
+from ...kernels.nmf.loss_terms import LOSS
+from ...kernels.nmf.sweep import sweep_rows
 from ...rows import Block, Rows
 from ...rows.base import Part
 from ..base import Transformer, combine, warn_of_convergence
@@ -27,11 +27,11 @@ from ..validation import (
     check_seed,
     check_share,
 )
-from .census import Census, first_objective, for_rows, take_census
 from .coefficients import Solution, least_squares, solutions
+from .data_summary import Census, first_objective, for_rows, take_census
+from .entry_sample import column_levels
 from .factoriser import Factoriser, Tuner
 from .objective import Elastic, Objective, Problem, fix_components
-from .probe import column_levels
 from .starts import NNDSVD, by_squared_loss, given_start, nndsvd_start, random_start
 
 Readout = Callable[[Solution, Problem], np.ndarray]

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.factor import Factor, Penalty, padded
-from ...kernels.forms import is_sparse
-from ...kernels.nnls import solve_even, solve_weighted
-from ...kernels.projection import project
-from ...kernels.rules import LOSS, mixture
-from ...kernels.sweep import Side, Sweep, entry_weights, sweep_rows
+from ...kernels.arrays.dense_or_sparse import is_sparse
+from ...kernels.linalg.projection import project
+from ...kernels.nmf.factor import Factor, Penalty, padded
+from ...kernels.nmf.loss_terms import LOSS, mixture
+from ...kernels.nmf.nnls import solve_even, solve_weighted
+from ...kernels.nmf.sweep import Side, Sweep, entry_weights, sweep_rows
+from ...kernels.tuning import NMF_PIECE_ENTRIES
 from ...rows import Block
 from .objective import (
     SQUARED,
@@ -27,7 +28,6 @@ from .objective import (
 )
 from .outliers import row_scales, without_atoms
 
-_PIECE_ENTRIES = 1 << 20
 _N_STAGES, _STAGE_STEPS = 7, 3
 _SWEEPS = 32, 1e-3  # the most, and their tolerance
 _MOST_EXACT_STEPS, _SETTLED = 100, 1e-3
@@ -164,7 +164,7 @@ def least_squares(X: np.ndarray, objective: Objective, H: np.ndarray, out: np.nd
     if l1 or l2:
         out -= l1
         gram += l2 * np.eye(len(H))
-    height = _PIECE_ENTRIES // len(H)
+    height = NMF_PIECE_ENTRIES // len(H)
     for first in range(0, len(out), height):
         solve_even(out[first : first + height], gram, objective.dtype)
 
@@ -187,7 +187,7 @@ def _solve(
 def solutions(block: Block, problem: Problem, H: np.ndarray, tol: float) -> Iterator[Solution]:
     """For one piece of the block after another. H is the components in float64."""
     # A piece of sparse rows must be worth the copy of H that each of its sweeps makes.
-    height = max(_PIECE_ENTRIES // block.X.shape[1] // 128, 1) * 128
+    height = max(NMF_PIECE_ENTRIES // block.X.shape[1] // 128, 1) * 128
     height = max(height, block.X.shape[1]) if is_sparse(block.X) else height
     for first in range(0, len(block.X), height):
         part = slice(first, first + height)

@@ -9,7 +9,7 @@ from ...rows import Rows
 from ..loop import Callback
 from ..validation import Seed, check_choice
 from .base import Factorisation, Plan
-from .census import Census
+from .data_summary import Census
 from .objective import Objective
 
 _BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}

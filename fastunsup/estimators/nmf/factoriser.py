@@ -5,9 +5,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...kernels.factor import Factor, Penalty
-from ...kernels.rules import LOSS
-from ...kernels.sweep import Side, sweep_columns, sweep_rows
+from ...kernels.nmf.factor import Factor, Penalty
+from ...kernels.nmf.loss_terms import LOSS
+from ...kernels.nmf.sweep import Side, sweep_columns, sweep_rows
 from ...rows import Block, Rows
 from .objective import (
     SQUARED,

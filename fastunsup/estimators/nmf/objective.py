@@ -9,19 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.factor import Factor, Penalty, padded, stride_for
-from ...kernels.forms import divided
-from ...kernels.hals import Descent, improve
-from ...kernels.losses import Loss
-from ...kernels.multiplicative import Scaling, rescale
-from ...kernels.rules import Rule, beta_divergence, itakura_saito, kullback_leibler, squared
-from ...kernels.skinny import MOST_COLUMNS, is_skinny, skinny_product
-from ...kernels.sweep import Data, Side
-from ...kernels.tasks import map_slices
+from ...kernels.arrays.dense_or_sparse import divided
+from ...kernels.nmf.factor import Factor, Penalty, padded, stride_for
+from ...kernels.nmf.hals import Descent, improve
+from ...kernels.nmf.loss_terms import (
+    Rule,
+    beta_divergence,
+    itakura_saito,
+    kullback_leibler,
+    squared,
+)
+from ...kernels.nmf.multiplicative import Scaling, rescale
+from ...kernels.nmf.robust_losses import Loss
+from ...kernels.nmf.sweep import Data, Side
+from ...kernels.parallel.tasks import map_slices
+from ...kernels.tuning import FACTOR_GRAM_WORK_PER_THREAD
 
 SQUARED = Rule(squared)
 _LEAST_SHARE = 1e-6
-_GRAM_WORK = 1 << 25  # multiply-adds that are worth a thread
 
 
 def per_item(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
@@ -90,9 +95,7 @@ class Objective(NamedTuple):
             return self.residual_rule
         if self.beta == 2 and self.plain and not self.complete:
             return Rule(beta_divergence, (float(np.finfo(self.dtype).tiny) ** 0.4, 2.0))
-        # A direct loss comes with the products, unless those of X alone are much the quicker.
-        apart = self.plain or len(self.scales) <= MOST_COLUMNS
-        bare = self.complete and self.beta == 2 and (apart or not self.direct)
+        bare = self.complete and self.beta == 2 and (self.plain or not self.direct)
         return None if bare and not self.row_loss else self.divergence
 
     @property
@@ -110,9 +113,7 @@ class Objective(NamedTuple):
             return items.sum(axis=1, keepdims=True)
         even = self.complete and not self.row_loss
         left = items if even else items * side.emphases[:n_items]
-        if is_skinny(n_items, len(items)):
-            return skinny_product(side.factor, left.T).astype(items.dtype)
-        height = max(_GRAM_WORK // len(items) ** 2, 1024)
+        height = max(FACTOR_GRAM_WORK_PER_THREAD // len(items) ** 2, 1024)
         if n_items <= height:
             return left @ items.T
         parts = map_slices(lambda part: left[:, part] @ items[:, part].T, n_items, height)

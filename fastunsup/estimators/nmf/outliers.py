@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.rules import WEIGHT, WEIGHTED_SIZE, Rule, mixture
+from ...kernels.nmf.loss_terms import WEIGHT, WEIGHTED_SIZE, Rule, mixture
 from ...rows import Block, Rows
+from .entry_sample import Probe
 from .factoriser import Summary
 from .objective import Objective, Problem, per_item
-from .probe import Probe
 
 _MOST_ATOMS, _FEWEST_LEVELS = 4, 10
 _MASKED_ROUNDS = 4  # of tuning, in which atoms count as missing until they are judged

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from ...kernels.losses import LOSSES, Loss
-from ...kernels.rules import LOSS
-from ...kernels.sweep import entry_weights, sweep_rows
+from ...kernels.nmf.loss_terms import LOSS
+from ...kernels.nmf.robust_losses import LOSSES, Loss
+from ...kernels.nmf.sweep import entry_weights, sweep_rows
 from ...rows import Rows
 from ..inputs import Data
 from ..loop import Callback
 from ..methods import per_row
 from ..validation import Seed, check_choice, check_non_negative
 from .base import Factorisation, Plan
-from .census import Census
 from .coefficients import Solution
+from .data_summary import Census
+from .entry_sample import Probe, column_levels
 from .objective import SQUARED, Objective, Problem, weigh_rows
 from .outliers import Mixture, find_atoms
-from .probe import Probe, column_levels
 from .scales import FallingScale
 
 _CEILING = 30  # times the median: larger values do not set the unit

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ...kernels.losses import Loss
-from ...kernels.rules import Rule
+from ...kernels.nmf.loss_terms import Rule
+from ...kernels.nmf.robust_losses import Loss
 from ...rows import Rows
+from .entry_sample import Probe
 from .factoriser import Summary
 from .objective import Objective, Problem
-from .probe import Probe
 
 # A step can move a residual by about the scale, so the scale comes down gradually, and a learned
 # one has a floor. A smaller scale never raises the loss.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...kernels.factor import padded
-from ...kernels.rules import Rule, filled
-from ...kernels.sweep import sweep_columns, sweep_rows
+from ...kernels.nmf.factor import padded
+from ...kernels.nmf.loss_terms import Rule, filled
+from ...kernels.nmf.sweep import sweep_columns, sweep_rows
 from ...rows import Block, Rows
 from ..loop import iterate
 from .factoriser import Factoriser, prepared_rows, start_coefficients

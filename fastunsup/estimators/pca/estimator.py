@@ -5,8 +5,8 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.projection import project, residuals
-from ...kernels.survey import survey
+from ...kernels.arrays.ranges import value_range
+from ...kernels.linalg.projection import project, residuals
 from ...rows import Rows, merge, read_only
 from ..base import Transformer, combine
 from ..blas import one_blas_thread
@@ -209,7 +209,7 @@ class PCA(Transformer):
     def transform(self, X: Data) -> np.ndarray:
         """The rows' coordinates along the components."""
         coordinates = self._coordinates(self._check_columns(as_rows(X, any_order=True)))
-        low, high, has_nan = survey(read_only(coordinates))
+        low, high, has_nan = value_range(read_only(coordinates))
         # Bad values in X show here, so only then is X itself looked through.
         return (
             self._coordinates(self._new_rows(X)) if has_nan or high - low == np.inf else coordinates

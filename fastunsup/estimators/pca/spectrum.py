@@ -5,10 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.forms import dense
-from ...kernels.gram import gram
-from ...kernels.projection import combine_rows, project
-from ...rows import Block, MappedRows, Rows, read_only
+from ...kernels.arrays.dense_or_sparse import dense
+from ...kernels.linalg.gram import gram
+from ...kernels.linalg.projection import combine_rows, project
+from ...kernels.tuning import (
+    DENSE_SIDE_PER_BASIS_VECTOR,
+    LANCZOS_MOST_BASIS_SHARE,
+    SPARSE_SIDE_PER_BASIS_VECTOR,
+)
+from ...rows import Block, Rows, TransformedRows, read_only
 from ..columns import Scatter, scatter
 from ..validation import check_memory
 from .krylov import Eigenpairs, block_lanczos, expected_basis
@@ -67,7 +72,7 @@ def _scale_from(columns: Scatter, request: Request, weight: float) -> np.ndarray
 
 def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpairs:
     size, total = len(matrix), matrix.trace()
-    if expected_basis(request.n_wanted(np.empty(0), total)) < 0.55 * size:
+    if expected_basis(request.n_wanted(np.empty(0), total)) < LANCZOS_MOST_BASIS_SHARE * size:
         fixed, origin = read_only(matrix), np.zeros(size)
         found = block_lanczos(
             lambda block: project(fixed, origin, block).T,
@@ -113,7 +118,7 @@ def refined_root(rows: Rows, columns: Scatter) -> np.ndarray:
     """
     sizes, _, axes = _scaled_eigen(columns.products)
     onto = axes / np.where(sizes > 0, sizes, np.inf)
-    turned = MappedRows(rows, lambda X: project(X, columns.mean, onto))
+    turned = TransformedRows(rows, lambda X: project(X, columns.mean, onto))
     return _root_of(scatter(turned, FLOAT64).products) @ axes * sizes
 
 
@@ -205,9 +210,9 @@ def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) 
 
 def _by_best_route(rows: Rows, request: Request, checked: bool) -> Spectrum:
     smaller = min(rows.n_rows, rows.n_features)
-    both_large = smaller > (3 if rows.sparse else 8) * expected_basis(
-        request.n_wanted(np.empty(0), 1)
-    )
+    both_large = smaller > (
+        SPARSE_SIDE_PER_BASIS_VECTOR if rows.sparse else DENSE_SIDE_PER_BASIS_VECTOR
+    ) * expected_basis(request.n_wanted(np.empty(0), 1))
     tall = rows.n_rows > rows.n_features or rows.n_features <= _ALWAYS_TALL
     if both_large or not tall:
         columns = scatter(rows, FLOAT64, diagonal=True)
@@ -223,7 +228,7 @@ def _by_best_route(rows: Rows, request: Request, checked: bool) -> Spectrum:
 
 
 def in_dense_pieces(rows: Rows) -> Rows:
-    return MappedRows(rows, dense) if rows.sparse else rows
+    return TransformedRows(rows, dense) if rows.sparse else rows
 
 
 def find_spectrum(rows: Rows, request: Request, checked: bool = True) -> Spectrum:

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...kernels.forms import dense, first_where, in_kernel_form, stack, stored
-from ...kernels.survey import survey
+from ...kernels.arrays.dense_or_sparse import dense, first_where, stored
+from ...kernels.arrays.ranges import value_range
 from ...rows import EQUAL_WEIGHTS, LocalRows
+from ...rows.kernel_form import in_kernel_form, stack
 from ...rows.local import default_budget
 from ...rows.store import Store
 from ..atomic import PathLike
@@ -138,7 +139,7 @@ class Table:
             (weights[:, None], n_features, False, False),
         ):
             values = stored(matrix)
-            low, high, has_nan = survey(values)
+            low, high, has_nan = value_range(values)
             if (
                 -np.inf < low
                 and high < np.inf

@@ -9,7 +9,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from ...kernels.tasks import map_slices
+from ...kernels.parallel.tasks import map_slices
 from ..text import FORMULA_START, csv_text
 
 _SLICE_CELLS = 1 << 16

@@ -8,14 +8,14 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import DTypeLike
 
-from .. import forms
-from ..jit import inline, round_up
-from ..memory import aligned_empty, load_short, prefetch_span, store
-from ..target import short_lanes_of
-from ..tasks import claim, parallel, rows_per_task
-from ..vector import fma, full, lanes
+from ..arrays import dense_or_sparse
+from ..compiler.jit import inline, round_up
+from ..compiler.target import short_lanes_of
+from ..parallel.tasks import claim, parallel, rows_per_task
+from ..simd.memory import aligned_empty, load_short, prefetch_span, store
+from ..simd.vector import fma, full, lanes
+from ..tuning import SPARSE_PREFETCH_ENTRIES
 
-_AHEAD = 16  # entries, by which rows of the dense matrix are fetched early
 MOST_COLUMNS = np.iinfo(np.uint32).max
 
 
@@ -77,16 +77,19 @@ def as_sparse(X: Any, dtype: DTypeLike) -> Sparse:
 
 
 def stack(parts: Sequence[Any]) -> Sparse:
-    return Sparse(scipy.sparse.vstack([Sparse(part) for part in parts], "csr"))
+    """The parts' rows as one matrix."""
+    # SciPy puts the parts in an object array. NumPy would unpack parts that have equal lengths,
+    # so they go in as plain matrices, which have none.
+    return Sparse(scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr"))
 
 
-@forms.divided.register
+@dense_or_sparse.divided.register
 def _divided(X: Sparse, divisors: Any, dtype: DTypeLike) -> Sparse:
     each = np.repeat(divisors, np.diff(X.indptr)) if np.ndim(divisors) else divisors
-    return X.with_values(forms.divided(X.data, each, dtype))
+    return X.with_values(dense_or_sparse.divided(X.data, each, dtype))
 
 
-@forms.squared_lengths.register
+@dense_or_sparse.squared_lengths.register
 def _squared_lengths(X: Sparse) -> np.ndarray:
     return X.with_values(np.square(X.data, dtype=float)).sum(axis=1)
 
@@ -106,7 +109,7 @@ def mix_rows(columns: np.ndarray, values: np.ndarray, B: np.ndarray, out: np.nda
     for first in range(0, B.shape[1], lanes(zero)):
         even = odd = zero  # two sums, so that one need not wait for the other
         for i in range(len(columns) // 2):
-            for ahead in 2 * i + _AHEAD, 2 * i + _AHEAD + 1:
+            for ahead in 2 * i + SPARSE_PREFETCH_ENTRIES, 2 * i + SPARSE_PREFETCH_ENTRIES + 1:
                 prefetch_span(B, columns[min(ahead, len(columns) - 1)], first, lanes(zero))
             even = fma(load_short(B, (columns[2 * i], first)), values[2 * i], even)
             odd = fma(load_short(B, (columns[2 * i + 1], first)), values[2 * i + 1], odd)

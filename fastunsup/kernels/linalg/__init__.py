@@ -1,0 +1,1 @@
+"""Linear algebra that several models need: products, moments, factors and least squares."""

@@ -1,0 +1,59 @@
+"""How a factor of NMF is held: as (components, items), padded to whole tiles and vectors."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..compiler.jit import inline, round_up
+from ..compiler.target import TILE_VECTORS, lanes_of
+from ..simd.memory import CACHE_LINE, aligned_empty, load, store
+
+
+class Penalty(NamedTuple):
+    """cost·(l1·Σv + l2·‖v‖² / 2), with a cost for each item."""
+
+    l1: float
+    l2: float
+    costs: np.ndarray
+
+
+class Factor(NamedTuple):
+    """A factor under extrapolation (Ang and Gillis 2019)."""
+
+    point: np.ndarray  # the factor in use: `plain` pushed on along its last step
+    plain: np.ndarray  # where descent last ended
+
+
+def stride_for(n_items: int, dtype: DTypeLike) -> int:
+    """Whole vectors, in an odd number of cache lines to spread a column over the cache's sets."""
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    return round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
+
+
+def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros for (components, items), padded to whole tiles and vectors."""
+    factor = aligned_empty(
+        (round_up(n_components, TILE_VECTORS), stride_for(n_items, dtype)), dtype
+    )
+    factor.fill(0)
+    return factor
+
+
+def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    factor = new_factor(len(values), values.shape[1], dtype)
+    factor[: len(values), : values.shape[1]] = values
+    return factor
+
+
+def successor(old: Factor, n_items: int) -> Factor:
+    """Room for the next step, with only the padding beyond the items cleared."""
+    both = aligned_empty((2, *old.point.shape), old.point.dtype)
+    both[:, :, n_items:] = 0
+    return Factor(both[0], both[1])
+
+
+@inline
+def copy_strip(factor: np.ndarray, first: int, strip: np.ndarray) -> None:
+    for j in range(len(strip)):
+        store(strip, j, load(factor, (j, first)))

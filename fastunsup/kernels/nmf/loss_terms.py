@@ -1,0 +1,163 @@
+"""What NMF's sweep does to a panel between its products, for each kind of loss.
+
+A rule's `terms(x, fit, trust, scale, parameters)` gives the loss of each entry, two operands, and
+the size of the residual in scales. It is compiled apart and called by address, so a new loss
+costs a fraction of a second and not another compilation of the sweep.
+
+For a loss of the residual e = x − fit, the operands are the target fit + weight·e and the weight.
+Least squares against that target majorises the loss, as long as no weight exceeds 1. For a
+beta divergence they are the numerator and denominator of the multiplicative update.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from ..compiler.internals import cgutils
+from ..compiler.jit import inline, kernel
+from ..simd.elementary import exp, log
+from ..simd.memory import accumulate, load, store
+from ..simd.vector import Vector, fma, full, maximum, minimum, where
+
+Terms = Callable[..., tuple[Vector, Vector, Vector, Vector]]
+LOSS, WEIGHT, WEIGHTED_SIZE = range(N_SUMS := 3)
+
+
+class Rule(NamedTuple):
+    terms: Any  # one of the functions below, or a class with `value` and `weight`
+    parameters: tuple[float, ...] = ()
+
+
+class Panels(NamedTuple):
+    x: np.ndarray  # becomes the first operand
+    fit: np.ndarray  # becomes the second
+    trust: np.ndarray  # a single row stands for all
+    along: np.ndarray  # the scale and the emphasis of each vector
+    across: np.ndarray  # the scale of each lane
+    sums: np.ndarray
+    parameters: np.ndarray
+
+
+def squared(x: Vector, fit: Vector, trust: Vector, scale: Vector, _: np.ndarray) -> tuple:
+    pull = trust * (x - fit)
+    return 0.5 * pull * (x - fit), fit + pull, trust, full(x, 0)
+
+
+def filled(x: Vector, fit: Vector, trust: Vector, scale: Vector, _: np.ndarray) -> tuple:
+    """X itself, with the scale in place of what is not trusted."""
+    return full(x, 0), fma(trust, x - scale, scale), trust, full(x, 0)
+
+
+def kullback_leibler(x: Vector, fit: Vector, trust: Vector, _: Vector, given: np.ndarray) -> tuple:
+    ratio = x / maximum(fit, given[0, 0])
+    value = fma(x, log(maximum(ratio, given[0, 0])), fit - x)
+    return trust * value, trust * ratio, trust, full(x, 0)
+
+
+def itakura_saito(x: Vector, fit: Vector, trust: Vector, _: Vector, given: np.ndarray) -> tuple:
+    inverse = 1 / maximum(fit, given[0, 0])
+    ratio = maximum(x, given[0, 0]) * inverse
+    return trust * (ratio - 1 - log(ratio)), trust * ratio * inverse, trust * inverse, full(x, 0)
+
+
+def beta_divergence(x: Vector, fit: Vector, trust: Vector, _: Vector, given: np.ndarray) -> tuple:
+    floor, beta = given[0, 0], given[0, 1]
+    fit = maximum(fit, floor)
+    power = trust * exp((beta - 2) * log(fit))
+    own = trust * where(x > 0, exp(beta * log(maximum(x, floor))), 0)
+    value = (own + ((beta - 1) * fit - beta * x) * fit * power) * (1 / (beta * (beta - 1)))
+    return value, x * power, fit * power, full(x, 0)
+
+
+def mixture(x: Vector, fit: Vector, trust: Vector, scale: Vector, given: np.ndarray) -> tuple:
+    """Squared loss, weighted by the chance that an entry is no outlier.
+
+    The chance falls along a straight ramp as t = |e| / scale grows, so that the loss ∫ weight·e de
+    is a cubic. `given` holds the t at which the ramp ends and its length, and then those two for
+    each atom, after its value.
+    """
+    end, length = full(x, given[0, 0]), full(x, given[0, 1])
+    for i in range(2, given.shape[1], 3):
+        hit = abs(x - given[0, i]) < 3e-7 * given[0, i] + 1e-30
+        end, length = where(hit, given[0, i + 1], end), where(hit, given[0, i + 2], length)
+    size, slope = abs(x - fit) / scale, 1 / length
+    weight = trust * minimum(maximum((end - size) * slope, 0), 1)
+    high = minimum(size, maximum(end, 0))
+    low = minimum(high, maximum(end - length, 0))
+    ramp = (high - low) * (0.5 * end * (high + low) - (high * (high + low) + low * low) * (1 / 3))
+    value = trust * scale * scale * fma(ramp, slope, 0.5 * low * low)
+    return value, fma(weight, x - fit, fit), weight, size
+
+
+def _terms_of_loss(loss: Any) -> Terms:
+    value_of, weight_of = inline(loss.value), inline(loss.weight)
+
+    def terms(x: Vector, fit: Vector, trust: Vector, scale: Vector, _: np.ndarray) -> tuple:
+        size = abs(x - fit) / scale
+        weight = trust * weight_of(size)
+        return trust * scale * scale * value_of(size), fma(weight, x - fit, fit), weight, size
+
+    return terms
+
+
+@functools.cache
+def _compiled(source: Any) -> Any:
+    terms = inline(_terms_of_loss(source) if isinstance(source, type) else source)
+
+    def apply(panels: Panels, depth: int) -> None:
+        zero, step = full(panels.x, 0), len(panels.trust) > 1
+        loss, weights, sizes = zero, zero, zero
+        for i in range(depth):
+            x, fit, emphasis = load(panels.x, i), load(panels.fit, i), panels.along[1, i]
+            trust = where(x == x, load(panels.trust, i * step), 0)
+            scale = load(panels.across, 0) * panels.along[0, i]
+            value, first, second, size = terms(
+                where(x == x, x, fit), fit, trust, scale, panels.parameters
+            )
+            store(panels.x, i, first * emphasis)
+            store(panels.fit, i, second * emphasis)
+            loss, weights = fma(value, emphasis, loss), weights + second
+            sizes = fma(second, size, sizes)
+        accumulate(panels.sums, LOSS, loss)
+        accumulate(panels.sums, WEIGHT, weights)
+        accumulate(panels.sums, WEIGHTED_SIZE, sizes)
+
+    # The module is part of the name, so that a user's Huber is never linked in place of ours.
+    apply.__qualname__ = f"{source.__module__}.{source.__qualname__}.apply"
+    # The cache is stamped with this package's sources alone, so a user's loss stays out of it.
+    return kernel(apply, cached=source.__module__.startswith(f"{__package__}."))
+
+
+@functools.cache
+def rule_address(source: Any, dtype: np.dtype) -> int:
+    """Where the rule's compiled code is, in this process."""
+    function, example = _compiled(source), Panels(*[np.empty((1, 1), dtype)] * len(Panels._fields))
+    signature = numba.typeof(example), types.intp
+    try:
+        function.compile(signature)
+    except numba.TypingError as error:
+        raise TypeError(
+            f"The loss {source.__name__} cannot be compiled. Its value and weight may use only "
+            "+ - * / < > abs, and NumPy's sqrt, exp, log, log1p, minimum, maximum and where."
+        ) from error
+    result = function.overloads[signature]
+    return result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+
+
+@intrinsic
+def apply_rule(_: Any, address: Any, panels: Any, depth: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        convention, kinds = context.call_conv, signature.args[1:]
+        function = builder.inttoptr(
+            args[0], convention.get_function_type(types.none, kinds).as_pointer()
+        )
+        status, _ = convention.call_function(builder, function, types.none, kinds, args[1:])
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+
+    return types.void(types.intp, panels, types.intp), emit

@@ -1,0 +1,1 @@
+"""Explicit SIMD vectors, and the register tile that every matrix product is built on."""

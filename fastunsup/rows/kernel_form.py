@@ -1,0 +1,52 @@
+"""Bring rows into the form that kernels read: aligned C-contiguous arrays, or canonical CSR.
+
+The sparse kernels import SciPy, which is slow, so they are loaded only once sparse rows come.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..kernels.arrays.dense_or_sparse import is_sparse
+from ..kernels.arrays.transpose import transposed
+from ..kernels.tuning import LEAST_ENTRIES_TO_TRANSPOSE
+
+
+def is_by_columns(X: np.ndarray, dtype: DTypeLike) -> bool:
+    """Whether X is large and has the right type, but is in Fortran order as a frame is."""
+    large = X.ndim == 2 and X.size > LEAST_ENTRIES_TO_TRANSPOSE
+    return large and X.flags.fnc and X.flags.aligned and X.dtype == dtype
+
+
+def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
+    """X itself if it has that form and type, and otherwise a copy. Sparse values become floats."""
+    if not is_sparse(X):
+        if is_by_columns(X, dtype):
+            return transposed(X.T)
+        array = np.ascontiguousarray(X, dtype)
+        return array if array.flags.aligned else array.copy()
+    from ..kernels.sparse import as_sparse
+
+    return as_sparse(X, dtype if np.dtype(dtype).kind == "f" else float)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """A view that cannot be written. All rows are made so, or Numba would compile twice."""
+    if is_sparse(array):
+        return array
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+def stack(parts: Sequence[Any]) -> Any:
+    """The parts' rows as one array, which is sparse if any part is."""
+    if len(parts) == 1:
+        return parts[0]
+    if not any(map(is_sparse, parts)):
+        return np.concatenate(parts)
+    from ..kernels.sparse import stack as stack_sparse
+
+    return stack_sparse(parts)
