@@ -1,16 +1,20 @@
 """Measure the constants of `fastunsup/kernels/tuning.py`: `scripts/tune [NAME...]`.
 
-Each value of a constant is timed in a process of its own, since kernels have it compiled in. A
-line of the output gives each job's time with that value, as a multiple of its time today.
+Each value of a constant is timed in a process of its own, since kernels have it compiled in. The
+processes take turns, because the speed of a shared machine drifts. A line of the output gives each
+job's time with one value, as a multiple of its time with today's.
 """
 
-import json
+import contextlib
+import functools
 import os
-import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, wait
+from multiprocessing import get_context
 from pathlib import Path
 from timeit import timeit
 from typing import Any, NamedTuple
@@ -23,7 +27,7 @@ from fastunsup.kernels import tuning
 from .suite.inputs import blobs, documents
 
 NEVER, ALWAYS = 0, 1 << 40  # for an upper limit; a lower limit takes them the other way round
-_SECONDS_PER_JOB = 0.4
+_TURNS, _SECONDS_PER_TURN = 7, 0.04
 _SPARSE_ROW_ENTRIES = 60
 
 
@@ -151,44 +155,57 @@ def _jobs(name: str) -> list[Job]:
     return CROSSOVERS[name] if name in CROSSOVERS else BLOCK_SIZES[name][1]
 
 
-def best_time(job: Job) -> float:
-    call, times = job.call(), []
-    call()  # compiles
-    while sum(times) < _SECONDS_PER_JOB or len(times) < 3:
-        times.append(timeit(call, number=1))
-    return min(times)
+def _set_constant(name: str, value: float, cache: str) -> None:
+    """Prepare a new process, which has not yet imported Numba or any kernel."""
+    os.environ["NUMBA_CACHE_DIR"] = cache
+    setattr(tuning, name, value)
+    warnings.simplefilter("ignore")  # fits are held to a fixed number of iterations
 
 
-def _times(name: str, value: float, shared_cache: str) -> np.ndarray:
+@functools.cache
+def _calls(name: str) -> list[Callable[[], Any]]:
+    return [job.call() for job in _jobs(name)]
+
+
+def _least_times(name: str) -> list[float]:
+    least = []
+    for call in _calls(name):
+        times = [timeit(call, number=1)]
+        while sum(times) < _SECONDS_PER_TURN:
+            times.append(timeit(call, number=1))
+        least.append(min(times))
+    time.sleep(_SECONDS_PER_TURN)  # the threads spin for a while, and would slow the next process
+    return least
+
+
+def measure(name: str, values: list[float], shared_cache: str) -> np.ndarray:
+    """Return the least time for each value and job. The first value must be today's."""
     kernels = Path(tuning.__file__).parent.glob("*/*.py")
-    compiled_in = value != getattr(tuning, name) and any(
-        name in path.read_text("utf-8") for path in kernels
-    )
-    with tempfile.TemporaryDirectory() as own_cache:
-        done = subprocess.run(
-            [sys.executable, "-m", __spec__.name, "--with", name, json.dumps(value)],
-            env=os.environ | {"NUMBA_CACHE_DIR": own_cache if compiled_in else shared_cache},
-            stdout=subprocess.PIPE,
-            check=True,
-        )
-    return np.array(json.loads(done.stdout))
+    compiled_in = any(name in path.read_text("utf-8") for path in kernels)
+    with contextlib.ExitStack() as stack:
+        processes = []
+        for value in values:
+            apart = compiled_in and value != values[0]
+            cache = stack.enter_context(tempfile.TemporaryDirectory()) if apart else shared_cache
+            process = ProcessPoolExecutor(
+                1, get_context("spawn"), _set_constant, (name, value, cache)
+            )
+            processes.append(stack.enter_context(process))
+        wait([process.submit(_least_times, name) for process in processes])  # all compile at once
+        turns = [[p.submit(_least_times, name).result() for p in processes] for _ in range(_TURNS)]
+    return np.min(turns, axis=0)
 
 
 def main(names: list[str]) -> None:
     with tempfile.TemporaryDirectory() as cache:
         for name in names or [*BLOCK_SIZES, *CROSSOVERS]:
-            today = _times(name, getattr(tuning, name), cache)
-            print(f"{name} = {getattr(tuning, name)}: {'; '.join(map(str, _jobs(name)))}")
             values = (NEVER, ALWAYS) if name in CROSSOVERS else _around(name, BLOCK_SIZES[name][0])
-            for value in values:
-                ratios = " ".join(f"{ratio:6.2f}" for ratio in _times(name, value, cache) / today)
+            today, *others = measure(name, [getattr(tuning, name), *values], cache)
+            print(f"{name} = {getattr(tuning, name)}: {'; '.join(map(str, _jobs(name)))}")
+            for value, times in zip(values, others, strict=True):
+                ratios = " ".join(f"{ratio:6.2f}" for ratio in times / today)
                 print(f"  {'no limit' if value == ALWAYS else value:>10} {ratios}", flush=True)
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # fits are held to a fixed number of iterations
-    if sys.argv[1:2] == ["--with"]:
-        setattr(tuning, sys.argv[2], json.loads(sys.argv[3]))  # before any kernel imports it
-        print(json.dumps([best_time(job) for job in _jobs(sys.argv[2])]))
-    else:
-        main(sys.argv[1:])
+    main(sys.argv[1:])
