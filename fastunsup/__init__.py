@@ -8,9 +8,9 @@ if TYPE_CHECKING:
     from .estimators.ecosystem import ConvergenceWarning, NotFittedError
     from .estimators.kmeans import KMeans
     from .estimators.mixture import GaussianMixture
+    from .estimators.model_file.reading import load
     from .estimators.nmf import NMF, RobustNMF
     from .estimators.pca import PCA
-    from .estimators.storage import load
 
 __version__ = "0.1.0.dev0"
 __all__ = [
@@ -42,7 +42,7 @@ _HOMES = {
     "NMF": "nmf",
     "RobustNMF": "nmf",
     "PCA": "pca",
-    "load": "storage",
+    "load": "model_file.reading",
 }
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 import sys
@@ -51,3 +52,16 @@ def run_python(*args, **environment):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@contextlib.contextmanager
+def local_cluster(**settings):
+    """Yield the client of two worker processes that listen on this machine only."""
+    from distributed import Client, LocalCluster
+
+    addresses = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", **addresses, **settings
+    )
+    with cluster, Client(cluster) as client:
+        yield client

@@ -1,19 +1,17 @@
 """Mapped arrays, files in chunks and Dask arrays give what an array in memory gives."""
 
-import os
-import signal
-
+import dask
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF, io, load
 from fastunsup.cli import main
+from fastunsup.estimators import validation
 from fastunsup.rows import local
 from fastunsup.rows.store import Store, is_mapped
-from tests.helpers import apply, blobs, parameters
+from tests.helpers import apply, blobs, local_cluster, parameters
 
 
 @pytest.fixture
@@ -29,15 +27,7 @@ def model(model):
 
 @pytest.fixture(scope="module")
 def client():
-    local_only = {
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-        "worker_dashboard_address": "127.0.0.1:0",
-    }
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **local_only) as cluster,
-        Client(cluster) as client,
-    ):
+    with local_cluster() as client:
         yield client
 
 
@@ -58,12 +48,11 @@ def test_files_beyond_the_budget(model, X, tmp_path, monkeypatch):
     assert_agree(parameters(model.fit(np.load(tmp_path / "X.npy", "r"))), expected, model)
 
 
-def test_store_keeps_aliases_and_reuses_space():
+def test_store_reuses_space_once_no_view_is_left():
     store, array = Store(0), np.arange(100_000.0)
-    kept = store.keep({"a": array, "b": (array, "text")})
-    assert kept["a"] is kept["b"][0]
-    assert is_mapped(kept["a"])
-    place, view = kept["a"].ctypes.data, kept["a"][5:]
+    kept = store.keep(((array, "text"), 3))
+    assert is_mapped(kept[0][0])
+    place, view = kept[0][0].ctypes.data, kept[0][0][5:]
     del kept
     assert store.keep(-array).ctypes.data != place
     assert view[0] == 5
@@ -91,26 +80,6 @@ def test_dask_weights_many_partitions_and_errors(X, rng):
     X[7001, 2] = np.nan
     with pytest.raises(ValueError, match="NaN at row 7001, column 2"):
         PCA(2).fit(da.from_array(X, chunks=(300, -1)))
-
-
-@pytest.mark.parametrize("model", [KMeans(40, search=0), NMF(3)], ids=repr)
-def test_a_lost_worker_changes_nothing(model, X, client, tmp_path):
-    np.save(tmp_path / "X.npy", X)
-    chunked = da.from_array(np.load(tmp_path / "X.npy", "r"), chunks=(3000, -1))
-    model.set_params(max_iter=5, tol=0, random_state=0)
-    expected, before = parameters(model.fit(chunked)), set(client.nthreads())
-
-    def kill(step, loss):
-        if step == 3:
-            holder = max(client.has_what().items(), key=lambda item: len(item[1]))[0]
-            nannies = {nanny.worker_address: nanny for nanny in client.cluster.workers.values()}
-            os.kill(nannies[holder].pid, signal.SIGKILL)
-
-    np.testing.assert_array_equal(
-        parameters(model.set_params(callback=kill).fit(chunked)), expected
-    )
-    client.wait_for_workers(2)
-    assert set(client.nthreads()) != before
 
 
 def test_command_on_a_cluster(X, client, tmp_path, monkeypatch):
@@ -147,3 +116,22 @@ def test_masked_partitions_and_weightless_ones(X):
     model, weights = NMF(2).fit(X[:60]), np.arange(60 * 6).reshape(60, 6) // 6
     lazy = model.transform(da.from_array(X[:60], chunks=((1, 59), 6)), weights=weights)
     np.testing.assert_allclose(lazy.compute(), model.transform(X[:60], weights=weights), atol=1e-9)
+
+
+@pytest.mark.parametrize("declared", [np.uint8, np.float32])
+def test_partitions_keep_their_real_type(declared, rng, monkeypatch):
+    monkeypatch.setattr(validation, "_LARGEST_INTEGER_COPY", 0)
+    X = rng.random((600, 4)) + 1000
+    X[:200] = X[:200].round()
+    parts = [X[:200].astype(np.int16), X[200:]]
+    wrong = da.concatenate([da.from_delayed(dask.delayed(p), p.shape, declared) for p in parts])
+    model = PCA(2).fit(wrong)
+    np.testing.assert_allclose(model.mean_, X.mean(axis=0), rtol=1e-12)
+    np.testing.assert_allclose(model.transform(wrong).compute(), model.transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (50,)])
+def test_partitions_of_another_shape_are_refused(shape, model):
+    parts = [dask.delayed(np.ones)(size) for size in ((50, 6), shape)]
+    with pytest.raises(ValueError, match="artition"):
+        model.fit(da.concatenate([da.from_delayed(part, (50, 6), float) for part in parts]))

@@ -1,4 +1,5 @@
 import ast
+import graphlib
 from importlib.util import resolve_name
 
 from tests.helpers import ROOT, run_python
@@ -20,6 +21,23 @@ LAYERS = [
     {"__main__", "__init__"},
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names}
+# The same for the folders of `kernels`. Those on one line may not import each other.
+KERNEL_LAYERS = [
+    {"tuning"},
+    {"compiler"},
+    {"simd"},
+    {"parallel"},
+    {"arrays"},
+    {"linalg"},
+    {"kmeans", "mixture", "nmf", "image"},
+    {"sparse"},
+    {"__init__"},
+]
+KERNEL_LEVELS = {name: level for level, names in enumerate(KERNEL_LAYERS) for name in names}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in (ROOT / "fastunsup").rglob("*.py")
+}
 
 
 def imported_names(path):
@@ -40,6 +58,27 @@ def test_imports_point_down():
             assert top != "numba" or own == "kernels", f"{path} imports {name}"
             if top == "fastunsup" and other != own:
                 assert LEVELS[other] < LEVELS[own], f"{path} imports {name}"
+
+
+def test_kernel_imports_point_down():
+    for path in (ROOT / "fastunsup" / "kernels").rglob("*.py"):
+        own = path.relative_to(ROOT).parts[2].removesuffix(".py")
+        for name in imported_names(path):
+            internal = name.startswith(("numba.core", "numba.np"))
+            assert own == "compiler" or not internal, f"{path} imports {name}"
+            if name.startswith("fastunsup.kernels.") and (other := name.split(".")[2]) != own:
+                assert KERNEL_LEVELS[other] < KERNEL_LEVELS[own], f"{path} imports {name}"
+
+
+def test_imports_form_no_circle():
+    """Imports within functions count too. `prepare` raises at a circle, and names it."""
+    graph = {
+        module: {name if name in MODULES else name.rpartition(".")[0] for name in names}
+        for module, path in MODULES.items()
+        if module != "fastunsup" and (names := list(imported_names(path)))
+    }
+    assert "fastunsup.estimators.loop" in graph["fastunsup.estimators.nmf.base"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_heavy_libraries_load_only_when_needed():

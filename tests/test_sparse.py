@@ -1,5 +1,7 @@
 import tracemalloc
 
+import dask
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from sklearn.base import clone
 from benchmarks.suite.inputs import documents
 from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF, load
 from fastunsup.cli import main
+from fastunsup.io import read_table
 from fastunsup.metrics import nmi
 from fastunsup.rows import local
 from tests.helpers import apply, parameters
@@ -110,3 +113,17 @@ def test_from_files(command, tmp_path, monkeypatch):
 def test_scores_where_the_components_span_the_rows():
     model = PCA().fit(S[:20])
     assert model.score(S[:20]) == pytest.approx(model.score(S[:20].toarray()))
+
+
+def test_parts_of_equal_height(tmp_path):
+    model = KMeans(4, init=CENTRES).partial_fit(S[:100])
+    assert model.partial_fit(S[100:104]).labels_.shape == (4,)  # as many rows as centres
+    halves = [S[:450], S[450:]]
+    for name, half in zip("ab", halves, strict=True):
+        sparse.save_npz(tmp_path / f"{name}.npz", half)
+    blocks = [da.from_delayed(dask.delayed(half), half.shape, meta=half[:0]) for half in halves]
+    for model in KMeans(4, random_state=0), PCA(3), NMF(3, max_iter=5, tol=0, random_state=0):
+        expected = parameters(clone(model).fit(S))
+        for rows in read_table(tmp_path / "*.npz"), da.concatenate(blocks):
+            found = parameters(clone(model).fit(rows))
+            np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())

@@ -1,3 +1,4 @@
+import re
 import zipfile
 from pathlib import Path
 
@@ -5,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fastunsup import NMF, GaussianMixture, KMeans, NotFittedError, RobustNMF, load
-from tests.helpers import apply, parameters
+from fastunsup import NMF, PCA, GaussianMixture, KMeans, NotFittedError, RobustNMF, load
+from fastunsup.estimators.model_file.reading import MODELS
+from fastunsup.losses import LOSSES
+from tests.helpers import ROOT, apply, parameters
 from tests.test_robust_nmf import GemanMcClure
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -46,20 +49,97 @@ def test_every_loss_is_stored(model, X, tmp_path):
             load(tmp_path / "m")
 
 
+def test_a_loss_of_ones_own_is_not_taken_for_ours(X, tmp_path):
+    own = type("Huber", (GemanMcClure,), {})()
+    for name, loss in {"own": own, "ours": "huber"}.items():
+        model = RobustNMF(2, loss=loss, max_iter=9, tol=0, random_state=0).fit(X)
+        model.save(tmp_path / name)
+        loaded = load(tmp_path / name, loss=own)
+        np.testing.assert_array_equal(loaded.transform(X), model.transform(X))
+    for loss in None, GemanMcClure():
+        with pytest.raises(ValueError, match=r"pass loss=Huber\(\)"):
+            load(tmp_path / "own", loss=loss)
+
+
+def test_extras_and_the_output_setting_are_stored(X, tmp_path):
+    model = PCA(2).set_output(transform="pandas").fit(X)
+    model.source = {"name": "survey", "rows": (1, 2)}
+    model.save(tmp_path / "m")
+    loaded = load(tmp_path / "m")
+    assert loaded.source == model.source
+    pd.testing.assert_frame_equal(loaded.transform(X), model.transform(X))
+
+
+def test_what_cannot_be_stored_is_refused(X, tmp_path):
+    with pytest.raises(TypeError, match="subclass Mine"):
+        type("Mine", (PCA,), {})(2).fit(X).save(tmp_path / "m")
+    (model := PCA(2).fit(X)).source = {1, 2}
+    with pytest.raises(TypeError, match="source is a set"):
+        model.save(tmp_path / "m")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", sorted(MODELS.keys() - {"Preprocessed"}))
+def test_the_manual_lists_the_stored_fields(name):
+    text = (ROOT / "docs" / "files.md").read_text("utf-8")
+    rows = re.findall(rf"^\| [^|]*`{name}`[^|]*\|(.*)", text, re.MULTILINE)
+    declared = {*MODELS[name]._attribute_names(), *MODELS[name]._summary_type._fields}
+    listed = set(re.findall(r"`(\w+)`", "".join(rows)))
+    assert listed | {"n_features_in_", "feature_names_in_"} == declared
+
+
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", ["kmeans", "gmm", "pca", "nmf", "robust", "preprocessed"])
-def test_version_1_files_still_open(name):
+def test_files_of_every_version_open(name, version):
     with np.load(FIXTURES / "models-v1-results.npz") as known:
-        found = apply(load(FIXTURES / f"{name}-v1.npz"), known["X"])
+        found = apply(load(FIXTURES / f"{name}-v{version}.npz"), known["X"])
         np.testing.assert_allclose(found, known[name], rtol=1e-3, atol=1e-3)
+
+
+def stored_arrays(path):
+    with np.load(path) as saved:
+        return [saved[name] for name in saved if name.startswith("model.")]
+
+
+@pytest.mark.parametrize("name", ["kmeans", "gmm", "pca", "nmf", "robust", "preprocessed"])
+def test_the_migration_loses_no_array(name, tmp_path):
+    load(FIXTURES / f"{name}-v1.npz").save(tmp_path / "m.npz")
+    kept = stored_arrays(tmp_path / "m.npz")
+    for array in stored_arrays(FIXTURES / f"{name}-v1.npz"):
+        assert any(np.array_equal(array, other) for other in kept)
+
+
+def test_version_1_models_do_what_they_did():
+    """The results are those of the release that wrote the files, some after a user's edits."""
+    with np.load(FIXTURES / "v1" / "results.npz") as known:
+        X, names = known["X"], set(known) - {"X"}
+        assert names == {path.stem for path in (FIXTURES / "v1").iterdir()} - {"results"}
+        for name in names:
+            model = load(FIXTURES / "v1" / f"{name}.npz", loss=GemanMcClure())
+            if name.endswith("goes-on"):
+                model.partial_fit(X[:30] + 1)
+            method = model.score_samples if name.startswith("gmm") else model.transform
+            np.testing.assert_allclose(method(X), known[name], rtol=1e-3, atol=1e-3, err_msg=name)
+
+
+def test_version_1_knows_a_loss_of_ones_own_only_when_given_it():
+    own = type("Huber", (GemanMcClure,), {})()
+    by_name, by_object = (FIXTURES / "v1" / f"huber-by-{way}.npz" for way in ("name", "object"))
+    assert load(by_name, loss=own)._summary.robust_loss is LOSSES["huber"]
+    assert load(by_object)._summary.robust_loss is LOSSES["huber"]
+    assert load(by_object, loss=own)._summary.robust_loss is own
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "needs a newer fastunsup"),
+        ({"version": 3}, "needs a newer fastunsup"),
+        ({"version": 0}, "which no fastunsup writes"),
+        ({"version": "2"}, "which no fastunsup writes"),
+        ({"model.summary.masses": np.ones(2)}, "do not fit together"),
         ({"format": "fastunsup tiles"}, "something else"),
         ({"model.cluster_centers_": np.ones((3, 2))}, "do not fit together"),
-        ({"model.cluster_centers_": np.array([print])}, "do not fit together"),
+        ({"model.cluster_centers_": np.array([print])}, "must be an array of"),
         ({"settings": '{"model": {"model": "os.system"}}'}, "lacks 'os.system'"),
     ],
 )

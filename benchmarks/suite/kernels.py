@@ -81,9 +81,9 @@ def _for_moments(X: np.ndarray) -> dict[str, Callable[[], Any]]:
 
 
 def _for_factors(X: np.ndarray) -> dict[str, Callable[[], Any]]:
-    from fastunsup.estimators.nmf.objective import as_factor, per_item
     from fastunsup.kernels import sparse
     from fastunsup.kernels.nmf import factor, hals, loss_terms, multiplicative, nnls, sweep
+    from fastunsup.kernels.nmf.factor import as_factor, per_item
 
     rng, dtype, n_rows = np.random.default_rng(0), X.dtype, len(X)
     W, H = (as_factor(rng.random((K, n)) / 4, dtype) for n in X.shape)

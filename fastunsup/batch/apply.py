@@ -7,8 +7,8 @@ from typing import IO, Any
 
 from tqdm.auto import tqdm
 
+from ..estimators.model_file.reading import read_model
 from ..estimators.nmf.base import Factorisation
-from ..estimators.storage import read_model
 from ..io.atomic import atomic_write, refuse_to_overwrite
 from ..io.tables import Chunk, Table
 from ..io.tables.writers import WRITERS

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..estimators.model_file.reading import read_model
+from ..estimators.model_file.writing import pack_model
 from ..estimators.preprocessed import Preprocessed, Steps, learn_steps
-from ..estimators.storage import KIND, VERSION, encode_model, read_model
 from ..host import versions
-from ..io.archive import pack_archive
 from ..io.atomic import atomic_writes, refuse_to_overwrite
 from ..io.tables.writers import WRITERS
 from ..rows import Rows
@@ -129,9 +129,7 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
         model = Preprocessed(steps, model, None) if steps else model
         if table.first.named:
             model.feature_names_in_ = np.array(table.names, object)
-        pack_archive(
-            model_file, KIND, VERSION, *encode_model(model, describe_columns(table, missing))
-        )
+        pack_model(model_file, model, describe_columns(table, missing))
         write_scores(
             rows_file, job.format, model, table, table.cut(chunks, n_groups(model)), missing
         )

@@ -4,6 +4,7 @@ import copy
 import inspect
 import os
 import warnings
+from collections.abc import Container
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,14 +13,22 @@ from numpy.typing import ArrayLike
 from ..kernels.arrays.dense_or_sparse import dense
 from ..kernels.linalg.reconstruction import expand
 from ..rows import Rows
-from .ecosystem import OUTPUTS, ConvergenceWarning, NotFittedError, shared_with_sklearn, tags
+from .attributes import FittedAttributes
+from .ecosystem import OUTPUTS, ConvergenceWarning, shared_with_sklearn, tags
 from .inputs import check_rows
 from .validation import check_choice, check_matrix, check_memory
 
+# From a warning up to the user's line lie `warn_of_convergence`, the method and two decorators.
+_FRAMES_TO_USER = 5
 
-class Estimator:
-    n_features_in_: int
-    feature_names_in_: np.ndarray
+
+def extras_of(kind: type, variables: dict[str, Any], declared: Container[str]) -> dict[str, Any]:
+    """Return the variables that are neither declared nor the name of anything in the class."""
+    return {n: v for n, v in variables.items() if n not in declared and not hasattr(kind, n)}
+
+
+class Estimator(FittedAttributes):
+    _name_in_file: ClassVar[str]
     _estimator_type: ClassVar[str | None] = None
     _input_tags: ClassVar[dict[str, bool]] = {}
 
@@ -44,32 +53,42 @@ class Estimator:
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "n_features_in_")
-
     def __sklearn_tags__(self) -> Any:
         return tags(self._estimator_type, isinstance(self, Transformer), **self._input_tags)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as an NPZ file, for `fastunsup.load`."""
-        from .storage import save_model
+        from .model_file.writing import save_model  # it loads the file libraries, which is slow
 
         save_model(path, self)
 
-    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
-        """The fitted arrays that kernels index, each with the shape it must have."""
-        raise NotImplementedError
+    def _sections(self) -> dict[str, dict[str, Any]]:
+        """Return the fields that a model file stores. Extras are variables that a user added."""
+        self._adopt_edits()
+        parameters, state = self.get_params(), dict(vars(self))
+        attributes = {name: state.pop(name) for name in self._attribute_names() if name in state}
+        return {
+            "parameters": parameters,
+            "attributes": attributes,
+            "summary": self._summary._asdict(),
+            "output": state.pop("_sklearn_output_config", {}),
+            "extras": extras_of(type(self), state, parameters),
+        }
 
-    def _without_rows(self) -> Self:
-        """A copy that is small enough to send to workers."""
+    @classmethod
+    def _from_sections(
+        cls, parameters: dict, attributes: dict, summary: dict, output: dict, extras: dict
+    ) -> Self:
+        model = cls(**parameters)
+        model._restore(cls._summary_type(**summary) if summary else None, attributes)
+        vars(model).update(extras_of(cls, extras, [*parameters, *cls._attribute_names()]))
+        return model.set_output(**output) if output and isinstance(model, Transformer) else model
+
+    def _for_workers(self) -> Self:
+        """Return a copy without the training rows' labels, which may be large or a Dask array."""
         light = copy.copy(self)
         vars(light).pop("labels_", None)
         return light
-
-    def _check_fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            message = f"This {type(self).__name__} is not fitted yet: call fit first"
-            raise shared_with_sklearn(NotFittedError)(message)
 
     def _new_rows(self, X: Any, sample_weight: ArrayLike | None = None) -> Rows:
         """Check data given to a fitted model."""
@@ -113,12 +132,14 @@ class Transformer(Estimator):
 
 
 def warn_of_convergence(message: str, depth: int = 0) -> None:
-    """`depth` is the number of calls between the public method and the caller of this."""
-    warnings.warn(message, shared_with_sklearn(ConvergenceWarning), stacklevel=5 + depth)
+    """Warn at the user's line. `depth` counts the calls from the public method to the caller."""
+    warnings.warn(
+        message, shared_with_sklearn(ConvergenceWarning), stacklevel=_FRAMES_TO_USER + depth
+    )
 
 
 def combine(coordinates: Any, basis: np.ndarray, offset: np.ndarray | float = 0.0) -> np.ndarray:
-    """coordinates @ basis + offset, for `inverse_transform`."""
+    """Check the coordinates given to `inverse_transform`, and return them @ basis + offset."""
     matrix = check_matrix(dense(coordinates))
     if matrix.shape[1] != len(basis):
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +18,8 @@ from .validation import (
     check_dimensions,
     check_weight_range,
     check_weights,
+    checked_range,
     kernel_type,
-    largest_size,
     needs_float64,
 )
 
@@ -34,19 +34,26 @@ def is_dask(X: object) -> bool:
     return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
-def _prepared(dtype: np.dtype, X: np.ndarray, weights: np.ndarray) -> Part:
-    numbers = X if is_sparse(X) else as_numbers(X, "X")
-    return in_kernel_form(numbers, dtype), np.require(weights, float, ["C", "W"])
-
-
 def _type_for(X: Any, size: float) -> np.dtype:
-    """The kernels' type for sparse or distributed X, if it holds numbers."""
+    """Return the kernels' type for sparse or distributed X, or raise if it holds no numbers."""
     check_dimensions(X.shape, "X")
     return kernel_type(as_numbers(np.zeros(1, X.dtype), "X").dtype, size)
 
 
 def _in_type(block: Block, dtype: np.dtype) -> Part:
-    return _prepared(dtype, block.X, block.weights)
+    return in_kernel_form(block.X, dtype), block.weights
+
+
+def _checked_partition(size: float, X: Any, weights: np.ndarray) -> Part:
+    """Bring a partition into the kernels' form by its real type and shape.
+
+    Dask does not enforce those that an array declares. `size` is that of the whole array.
+    """
+    X, weights = X if is_sparse(X) else as_numbers(X, "X"), np.require(weights, float, ["C", "W"])
+    if X.ndim != 2 or (weights.size and weights.shape != X.shape[: weights.ndim]):
+        found = f"shape {X.shape}" + f" and weights of shape {weights.shape}" * bool(weights.size)
+        raise ValueError(f"A partition of X has {found}, which is not what the array declares")
+    return in_kernel_form(X, kernel_type(X.dtype, size)), weights
 
 
 def _weighted(block: Block, weights: np.ndarray) -> Part:
@@ -60,12 +67,14 @@ def _weight_range(block: Block) -> tuple[float, float]:
 def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
     from ..rows.on_dask import dask_rows
 
-    dtype = _type_for(X, 0 if np.ma.isMA(X._meta) else X.size)
+    _type_for(X, X.size)
     if weights is not None and not is_dask(weights):
         weights = check_weights(weights, X.shape[:n_axes], name)
     elif weights is not None and weights.shape != X.shape[:n_axes]:
         raise ValueError(f"{name} must have shape {X.shape[:n_axes]}, not {weights.shape}")
-    rows = dask_rows(X, weights, functools.partial(_prepared, dtype))
+    given = dask_rows(X, weights, functools.partial(_checked_partition, X.size))
+    common, mixed = np.result_type(*given.block_types), len(given.block_types) > 1
+    rows = given.converted(_in_type, common) if mixed else given
     if rows.weighted:
         ranges = np.array(list(rows.map(_weight_range)))
         check_weight_range(ranges.min(), ranges.max(), name)
@@ -75,9 +84,10 @@ def _dask_rows(X: Any, weights: Any, name: str, n_axes: int) -> Rows:
 def as_rows(
     X: Any, weights: Any = None, *, per_entry: bool = False, any_order: bool = False
 ) -> Rows:
-    """Rows in the kernels' form. The weights are checked, and the values are not.
+    """Return X as rows in the kernels' form. The weights are checked, and the values are not.
 
-    `any_order` spares a copy, for a caller whose one pass only packs the rows into panels.
+    With `per_entry` there is a weight for each entry, and otherwise for each row. `any_order`
+    spares Fortran-ordered X a copy, for a caller whose one pass only packs rows into panels.
     """
     name, n_axes = ("weights", 2) if per_entry else ("sample_weight", 1)
     if isinstance(X, Rows):
@@ -106,15 +116,26 @@ def refuse_sparse(rows: Rows, what: str) -> Rows:
     return rows
 
 
-def _largest(block: Block, allowed: dict[str, bool]) -> float:
-    return largest_size(block.X, "X", block.start, **allowed)
+class CheckedRows(NamedTuple):
+    """Rows whose values are allowed, with what the pass that checked them saw."""
+
+    rows: Rows  # in a type that can hold the squares of their values
+    largest: float  # the largest absolute value
+    has_nan: bool
 
 
-def check_values(rows: Rows, **allowed: bool) -> Rows:
-    """The rows, if their values are finite, in a type that can hold their squares."""
-    widen = needs_float64(max(rows.map(_largest, allowed)), rows.stored_type, "X")
-    return rows.converted(_in_type, np.dtype(float)) if widen else rows
+def _block_range(block: Block, allowed: dict[str, bool]) -> tuple[float, bool]:
+    return checked_range(block.X, "X", block.start, **allowed)
+
+
+def check_values(rows: Rows, **allowed: bool) -> CheckedRows:
+    """Refuse infinity, and by `allow_nan` and `allow_negative` also NaN and negative values."""
+    largest, has_nan = map(max, zip(*rows.map(_block_range, allowed), strict=True))
+    if needs_float64(largest, rows.stored_type, "X"):
+        rows = rows.converted(_in_type, np.dtype(float))
+    return CheckedRows(rows, largest, has_nan)
 
 
 def check_rows(X: Any, sample_weight: Any = None, **allowed: bool) -> Rows:
-    return check_values(as_rows(X, sample_weight), **allowed)
+    """Return X as rows, with its weights and its values checked."""
+    return check_values(as_rows(X, sample_weight), **allowed).rows

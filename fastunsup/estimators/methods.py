@@ -15,11 +15,12 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def reading(method: Method, same_columns: bool = True) -> Method:
-    """It keeps to the model's threads, and X must have the columns of the fit."""
+    """Hold a method to the model's `n_threads`, and require the column names of the fit."""
 
     @functools.wraps(method)
     def read(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if same_columns and hasattr(self, "feature_names_in_"):
+            self._check_fitted()
             check_names(column_names(X), self.feature_names_in_)
         if self.n_threads is None:
             return method(self, X, *args, **kwargs)
@@ -30,7 +31,7 @@ def reading(method: Method, same_columns: bool = True) -> Method:
 
 
 def fitting(method: Method) -> Method:
-    """The method starts a new fit, whose column names are those of X."""
+    """Mark a method that starts a new fit, which takes its column names from X."""
     read = reading(method, same_columns=False)
 
     @functools.wraps(method)
@@ -38,14 +39,14 @@ def fitting(method: Method) -> Method:
         result = read(self, X, *args, **kwargs)
         vars(self).pop("feature_names_in_", None)
         if (names := column_names(X)) is not None:
-            self.feature_names_in_ = names
+            vars(self)["feature_names_in_"] = names
         return result
 
     return cast(Method, fit)
 
 
 def continuing(method: Method) -> Method:
-    """The first call is a fit, and later ones add to it."""
+    """Mark `partial_fit`, whose first call is a fit and whose later calls add to it."""
     first, later = fitting(method), reading(method)
 
     @functools.wraps(method)
@@ -56,7 +57,7 @@ def continuing(method: Method) -> Method:
 
 
 def per_row(method: Method, same_columns: bool = True) -> Method:
-    """A row's result depends on that row alone, so for a Dask array it is computed on demand."""
+    """Mark a method that treats each row alone, so that for a Dask array its result is lazy."""
     read = reading(method, same_columns)
 
     @functools.wraps(method)
@@ -67,18 +68,18 @@ def per_row(method: Method, same_columns: bool = True) -> Method:
 
         like = read(self, np.ones((1, *X.shape[1:]), X.dtype))[:0]
         weights = [given for given in (*args, *kwargs.values()) if given is not None]
-        return lazily(functools.partial(read, self._without_rows()), like, X, *weights)
+        return lazily(functools.partial(read, self._for_workers()), like, X, *weights)
 
     return cast(Method, apply)
 
 
 def rebuilding(method: Method) -> Method:
-    """As `per_row`, where X holds coordinates."""
+    """Mark `inverse_transform`, which treats each row alone and takes coordinates as its X."""
     return per_row(method, same_columns=False)
 
 
 def framed(method: Method) -> Method:
-    """The result takes the form that `set_output` asks for."""
+    """Give a method's result the form that `set_output` asks for."""
 
     @functools.wraps(method)
     def transform(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:

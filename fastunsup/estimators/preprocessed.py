@@ -1,13 +1,14 @@
 """A model together with the steps that prepare its input, as the commands fit and save it."""
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ..kernels.arrays.dense_or_sparse import is_sparse
 from ..rows import Block, Rows
 from ..rows.base import Part
+from .base import extras_of
 from .columns import scatter
 from .ecosystem import check_names, column_names
 from .inputs import SparseError, check_rows, is_dask
@@ -22,6 +23,7 @@ _ROW_METHODS = (
     "transform",
     "reconstruction_error",
 )
+_OWN_VARIABLES = "steps", "model", "feature_names_in_"
 
 
 class Steps(NamedTuple):
@@ -87,6 +89,8 @@ def learn_steps(
 class Preprocessed:
     """Its methods take the original columns. `model`'s attributes are in the prepared ones."""
 
+    _name_in_file = "Preprocessed"
+
     def __init__(self, steps: Steps, model: Any, names: np.ndarray | None) -> None:
         self.steps, self.model, self.feature_names_in_ = steps, model, names
 
@@ -113,7 +117,29 @@ class Preprocessed:
             return getattr(self.model, name)
         raise AttributeError(f"Preprocessed has no attribute {name!r}: see its .model and .steps")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Pass a fitted attribute on to the model, from which it is also read."""
+        if name == "n_features_in_":
+            raise ValueError("n_features_in_ follows from the steps, and cannot be set")
+        if name not in _OWN_VARIABLES and name in self.model._attribute_names():
+            setattr(self.model, name, value)
+        else:
+            super().__setattr__(name, value)
+
     def save(self, path: str | os.PathLike[str]) -> None:
-        from .storage import save_model
+        """Write the model and its steps as an NPZ file, for `fastunsup.load`."""
+        from .model_file.writing import save_model  # it loads the file libraries, which is slow
 
         save_model(path, self)
+
+    def _sections(self) -> dict[str, dict[str, Any]]:
+        """Return the fields that a model file stores."""
+        attributes = {"model": self.model, "feature_names_in_": self.feature_names_in_}
+        extras = extras_of(type(self), vars(self), _OWN_VARIABLES)
+        return {"steps": self.steps._asdict(), "attributes": attributes, "extras": extras}
+
+    @classmethod
+    def _from_sections(cls, steps: dict, attributes: dict, extras: dict) -> Self:
+        whole = cls(Steps(**steps), attributes["model"], attributes["feature_names_in_"])
+        vars(whole).update(extras_of(cls, extras, _OWN_VARIABLES))
+        return whole

@@ -15,9 +15,13 @@ from ..rows.kernel_form import in_kernel_form
 
 Seed: TypeAlias = "int | np.random.Generator | np.random.RandomState | None"
 
-# Weighted sums of squares must fit in float64. Outside the last range they do not fit in float32.
-_FLOAT64_RANGE = 1e-130, 1e130
+# Two numbers count as equal if they differ by no more than this many roundings.
+ROUNDINGS = 4
+# The largest value and the largest weight must lie in these ranges, so that weighted sums of
+# squares fit in float64.
+FLOAT64_RANGE = 1e-130, 1e130
 _WEIGHT_RANGE = 1e-30, 1e30
+# If the largest value lies outside this range, sums of squares do not fit in float32.
 _FLOAT32_RANGE = 1e-12, 1e12
 # Kernels read integers as they are, but a small array is copied sooner than they compile.
 _LARGEST_INTEGER_COPY = 1 << 22
@@ -75,10 +79,13 @@ def check_shape(values: ArrayLike, name: str = "X") -> np.ndarray:
     return read_only(in_kernel_form(X, kernel_type(X.dtype, X.size)))
 
 
-def largest_size(
+def checked_range(
     X: np.ndarray, name: str, start: int, *, allow_nan: bool = False, allow_negative: bool = True
-) -> float:
-    """The largest absolute value, if all are allowed. `start` is the number of X's first row."""
+) -> tuple[float, bool]:
+    """Return the largest absolute value and whether any is NaN, or raise at a forbidden value.
+
+    `start` is the index of X's first row among all rows, for the message.
+    """
 
     def first(found: np.ndarray) -> str:
         row, column = first_where(X, found)
@@ -91,15 +98,15 @@ def largest_size(
         raise ValueError(f"{name} contains infinity {first(np.isinf(stored(X)))}")
     if low < 0 and not allow_negative:
         raise ValueError(f"Negative values in data: {name} has one {first(stored(X) < 0)}")
-    return max(-low, high)
+    return max(-low, high), has_nan
 
 
 def needs_float64(size: float, dtype: np.dtype, name: str) -> bool:
     """Whether squares of values up to this size overflow or vanish in their own type."""
-    if size > 0 and not _FLOAT64_RANGE[0] <= size <= _FLOAT64_RANGE[1]:
+    if size > 0 and not FLOAT64_RANGE[0] <= size <= FLOAT64_RANGE[1]:
         raise ValueError(
             f"The largest value in {name} has size {size:.3g}, and squares of such values do not "
-            f"fit in float64. Rescale it to between {_FLOAT64_RANGE[0]} and {_FLOAT64_RANGE[1]}."
+            f"fit in float64. Rescale it to between {FLOAT64_RANGE[0]} and {FLOAT64_RANGE[1]}."
         )
     return dtype == np.float32 and size > 0 and not _FLOAT32_RANGE[0] <= size <= _FLOAT32_RANGE[1]
 
@@ -107,7 +114,7 @@ def needs_float64(size: float, dtype: np.dtype, name: str) -> bool:
 def check_matrix(values: ArrayLike, name: str = "X", **allowed: bool) -> np.ndarray:
     """As `check_shape`, with finite values whose squares the type can hold."""
     X = check_shape(values, name)
-    widen = needs_float64(largest_size(X, name, 0, **allowed), X.dtype, name)
+    widen = needs_float64(checked_range(X, name, 0, **allowed)[0], X.dtype, name)
     return read_only(X.astype(float)) if widen else X
 
 
@@ -116,8 +123,8 @@ def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndar
     array = np.array(as_numbers(values, name), float, order="C")
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}")
-    if not (abs(array) <= _FLOAT64_RANGE[1]).all():
-        raise ValueError(f"{name} contains NaN, infinity or a value beyond {_FLOAT64_RANGE[1]}")
+    if not (abs(array) <= FLOAT64_RANGE[1]).all():
+        raise ValueError(f"{name} contains NaN, infinity or a value beyond {FLOAT64_RANGE[1]}")
     return array
 
 

@@ -63,7 +63,7 @@ def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool
 
 
 def load_tiles(path: PathLike) -> TileCode:
-    with open_archive(path, _KIND, _VERSION, 16 * MOST_PIXELS) as (_, arrays):
+    with open_archive(path, _KIND, _VERSION, 16 * MOST_PIXELS) as (_, _, arrays):
         codebook, codes, size = (arrays[name] for name in ("codebook", "codes", "size"))
         codebook = codebook.astype(codebook.dtype.newbyteorder("="), copy=False)
         if not _is_whole(codebook, codes, size):

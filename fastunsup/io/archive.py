@@ -55,15 +55,17 @@ def open_arrays(path: PathLike, what: str, most_bytes: float = math.inf) -> Iter
 
 @contextlib.contextmanager
 def open_archive(
-    path: PathLike, kind: str, version: int, most_bytes: float = math.inf
-) -> Iterator[tuple[Any, dict[str, np.ndarray]]]:
-    """The settings and the arrays that `write_archive` stored."""
+    path: PathLike, kind: str, newest: int, most_bytes: float = math.inf
+) -> Iterator[tuple[int, Any, dict[str, np.ndarray]]]:
+    """Yield the version, the settings and the arrays of a file of version 1 to `newest`."""
     with open_arrays(path, f"{kind.removesuffix('s')} file", most_bytes) as arrays:
         if str(arrays.pop("format", None)) != f"fastunsup {kind}":
             raise ValueError("it is an archive of something else")
-        if (found := arrays.pop("version").tolist()) != version:
-            raise ValueError(f"it has format version {found}, which needs a newer fastunsup")
-        yield json.loads(str(arrays.pop("settings", "null"))), arrays
+        if type(version := arrays.pop("version").tolist()) is not int or version < 1:
+            raise ValueError(f"its format version is {version!r}, which no fastunsup writes")
+        if version > newest:
+            raise ValueError(f"it has format version {version}, which needs a newer fastunsup")
+        yield version, json.loads(str(arrays.pop("settings", "null"))), arrays
 
 
 def pack_archive(

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from .archive import open_arrays
-from .atomic import PathLike
 from .lush import is_binary_lush, read_binary_lush, read_text_lush
 
 _MATLAB, _NPY, _NPZ = b"MATLAB ", b"\x93NUMPY", b"PK\x03\x04"
@@ -60,7 +59,7 @@ def is_sparse_npz(path: Path) -> bool:
     return False
 
 
-def _first_bytes(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(64)
 
@@ -80,7 +79,7 @@ def _read(path: Path, start: bytes, variable: str | None) -> np.ndarray:
 
 def map_matrix(path: Path, variable: str | None) -> np.ndarray:
     """The array of a file for which `is_matrix` holds. That of an NPY file is only mapped."""
-    if (start := _first_bytes(path)).startswith(_NPZ):
+    if (start := first_bytes(path)).startswith(_NPZ):
         with open_arrays(path, "NPZ file") as arrays:
             content = dict(arrays)
     try:
@@ -91,17 +90,3 @@ def map_matrix(path: Path, variable: str | None) -> np.ndarray:
         )
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-
-
-def read_matrix(path: PathLike, variable: str | None = None, **options: Any) -> np.ndarray:
-    """Read an array file in its own shape and type, or a table as `read_table` does.
-
-    `variable` chooses among the arrays of a MATLAB or NPZ file that has several.
-    """
-    if not options and is_matrix(_first_bytes(Path(path))) and not is_sparse_npz(Path(path)):
-        array = map_matrix(Path(path), variable)
-        return np.array(array) if isinstance(array, np.memmap) else array
-    from .tables import read_table
-
-    matrix = read_table(path, variable=variable, **options).collect(lambda block: block.X)
-    return matrix.copy()

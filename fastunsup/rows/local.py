@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import host
-from .base import EQUAL_WEIGHTS, Block, Part, Result, Rows
+from .base import EQUAL_WEIGHTS, Block, Part, Record, Result, Rows, RowState, merge
 from .kernel_form import read_only
 from .store import Store
 
@@ -17,11 +17,16 @@ _LEAST_BLOCK_ROWS = 4096
 
 
 def default_budget() -> float:
+    """The bytes that rows and a fit's state may take in memory, unless the user sets a budget."""
     return host.memory_bytes() / 2
 
 
+def _for_block(args: tuple, index: int) -> list[Any]:
+    return [arg.records[index] if type(arg) is RowState else arg for arg in args]
+
+
 class LocalRows(Rows):
-    """With a store, what a fit keeps per row goes through it."""
+    """With a store, records and converted rows go to scratch files once its budget is spent."""
 
     def __init__(self, parts: Iterable[Part], store: Store | None) -> None:
         self.store, self.blocks, start = store, [], 0
@@ -29,22 +34,34 @@ class LocalRows(Rows):
             if len(X):
                 self.blocks.append(Block(read_only(X), weights, start))
                 start += len(X)
-        self._describe([block.facts() for block in self.blocks])
+        self._describe([block.describe() for block in self.blocks])
 
     def map(self, function: Callable[..., Result], *args: Any) -> Iterator[Result]:
-        for block in self.blocks:
-            result = function(block, *args)
-            if self.store:
-                block.state, block.cached = self.store.keep((block.state, block.cached))
-            yield result
+        for index, block in enumerate(self.blocks):
+            yield function(block, *_for_block(args, index))
+
+    def advance(
+        self, step: Callable[..., tuple[Record, Result]], *args: Any
+    ) -> tuple[RowState[Record], Result]:
+        records: list[Record] = []
+        total: Any = None
+        for record, summary in self.map(step, *args):
+            total = merge(total, summary) if records else summary
+            records.append(self.store.keep(record) if self.store else record)
+        return RowState(records), total
 
     def per_row(self, like: np.ndarray, function: Callable[..., np.ndarray], *args: Any) -> Any:
         if len(self.blocks) == 1:
-            return function(self.blocks[0], *args)
+            return function(self.blocks[0], *_for_block(args, 0))
         whole = (self.store or np).empty((self.n_rows, *like.shape[1:]), like.dtype)
         for block, found in zip(self.blocks, self.map(function, *args), strict=True):
             whole[block.start : block.start + len(found)] = found
         return whole
+
+    def fill(self, out: np.ndarray, function: Callable[..., object], *args: Any) -> np.ndarray:
+        for X, _, start in self.blocks:
+            function(X, *args, out[start : start + len(X)])
+        return out
 
     def converted(self, function: Callable[..., Part], *args: Any) -> Rows:
         def stored(block: Block) -> Part:

@@ -7,6 +7,7 @@ import math
 import mmap
 import os
 import tempfile
+import threading
 import weakref
 from collections import defaultdict
 from pathlib import Path
@@ -16,10 +17,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 _PAGE = mmap.ALLOCATIONGRANULARITY
+# Scratch files have at least this many bytes, and grow by a quarter, so that they stay few.
 _LEAST_FILE = 1 << 24
 
 
 def _root(array: np.ndarray) -> np.ndarray:
+    """Return the array that owns the memory of a view."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
@@ -34,6 +37,9 @@ class Store:
 
     def __init__(self, budget: float, folder: Path | None = None) -> None:
         self._room, self.folder = budget, folder
+        # Fits in several threads may share a table's store. The lock is re-entrant because the
+        # collector can release an array while the same thread is keeping another.
+        self._lock = threading.RLock()
         self._held: set[int] = set()
         self._free: dict[int, list[tuple[mmap.mmap, int]]] = defaultdict(list)
         self._file, self._used, self._total = mmap.mmap(-1, 1), 1, 0
@@ -56,6 +62,7 @@ class Store:
             )
 
     def _mapped(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        """Allocate in a scratch file. The space is reused once the array and its views are gone."""
         size = -(-math.prod(shape) * dtype.itemsize // _PAGE) * _PAGE
         if not self._free[size]:
             if self._used + size > len(self._file):
@@ -68,10 +75,12 @@ class Store:
         return array
 
     def _release(self, key: int, size: int) -> None:
-        self._held.discard(key)
-        self._room += size
+        with self._lock:
+            self._held.discard(key)
+            self._room += size
 
     def _holds(self, array: np.ndarray) -> bool:
+        """Whether the array may stay where it is. If so, it counts against the budget."""
         root = _root(array)
         if array.nbytes < _PAGE or id(root) in self._held or is_mapped(root):
             return True
@@ -83,18 +92,19 @@ class Store:
         return True
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-        if math.prod(shape) * np.dtype(dtype).itemsize > max(self._room, _PAGE):
-            return self._mapped(shape, np.dtype(dtype))
-        return self.keep(np.empty(shape, dtype))
+        """Allocate an array in memory if the budget has room, and otherwise in a scratch file."""
+        with self._lock:
+            if math.prod(shape) * np.dtype(dtype).itemsize > max(self._room, _PAGE):
+                return self._mapped(shape, np.dtype(dtype))
+            return self.keep(np.empty(shape, dtype))
 
-    def keep(self, value: Any, moved: dict[int, np.ndarray] | None = None) -> Any:
-        """The value, with any array in its dictionaries and tuples moved out if memory is full."""
-        moved = {} if moved is None else moved  # so that two names for one array stay so
-        if isinstance(value, dict):
-            return {key: self.keep(item, moved) for key, item in value.items()}
+    def keep(self, value: Any) -> Any:
+        """Return an array or nested tuples of them, moved to scratch files if memory is full."""
         if isinstance(value, tuple):
-            return getattr(value, "_make", tuple)(self.keep(item, moved) for item in value)
-        if isinstance(value, np.ndarray) and id(value) not in moved and not self._holds(value):
-            moved[id(value)] = self._mapped(value.shape, value.dtype)
-            moved[id(value)][...] = value
-        return moved.get(id(value), value)
+            return getattr(value, "_make", tuple)(map(self.keep, value))
+        with self._lock:
+            if not isinstance(value, np.ndarray) or self._holds(value):
+                return value
+            moved = self._mapped(value.shape, value.dtype)
+        moved[...] = value
+        return moved

@@ -54,7 +54,7 @@ def save_fit(folder: Path, key: str, fit: Fit) -> None:
 
 
 def load_fit(folder: Path, key: str) -> Fit:
-    with open_archive(_fit_path(folder, key), _KIND, VERSION) as (scores, arrays):
+    with open_archive(_fit_path(folder, key), _KIND, VERSION) as (_, scores, arrays):
         return Fit(scores, arrays.pop("history"), arrays)
 
 

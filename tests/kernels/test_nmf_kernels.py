@@ -3,9 +3,8 @@ import pytest
 from scipy.optimize import nnls
 from scipy.special import kl_div
 
-from fastunsup.estimators.nmf.objective import as_factor, per_item
 from fastunsup.kernels.nmf import loss_terms
-from fastunsup.kernels.nmf.factor import Penalty, padded
+from fastunsup.kernels.nmf.factor import Penalty, as_factor, padded, per_item
 from fastunsup.kernels.nmf.hals import Descent, improve
 from fastunsup.kernels.nmf.loss_terms import Rule
 from fastunsup.kernels.nmf.multiplicative import Scaling, rescale

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +14,10 @@ from ...kernels.kmeans.nearest import NOT_FINITE, assign, assign_few
 from ...kernels.tuning import MOST_ROWS_WITHOUT_CODEBOOK
 from ...rows import ArrayRows, Block, Rows
 from ...rows.kernel_form import stack
+from ..attributes import ArrayAttribute, Edits
 from ..base import Transformer, warn_of_convergence
 from ..inputs import Data, as_rows, check_rows
-from ..loop import Callback, iterate, watching
+from ..loop import Callback, Outcome, iterate, watching
 from ..methods import continuing, fitting, framed, per_row, reading
 from ..validation import (
     Seed,
@@ -29,16 +30,27 @@ from ..validation import (
     check_seed,
 )
 from .lloyd import Lloyd
-from .metric import directions, unit_centres
+from .metric import directions, has_unit_length, unit_centres
 from .sampling import random_rows
 from .seeding import Search, kmeans_plus_plus
+from .summary import KMeansSummary
 
 _SEEDINGS = {"k-means++": kmeans_plus_plus, "random": random_rows}
-_BATCH_EFFORT = 0.1  # of a fit's search, for each later batch of partial_fit
+# Each later batch of `partial_fit` gets this share of the search that a fit gets.
+_BATCH_EFFORT = 0.1
+# Without a search, random starts are poor enough to need this many tries, as in scikit-learn.
+_RANDOM_STARTS = 10
+# A fit holds about eight float64 arrays the size of the centres.
+_BYTES_PER_CENTRE_ENTRY = 64
 
 
-def _kept_labels(block: Block) -> np.ndarray:
-    return block.state["labels"]
+class _Descent(NamedTuple):
+    """Where Lloyd's iterations ended from one start."""
+
+    centres: np.ndarray
+    sums: np.ndarray
+    labels: Any
+    outcome: Outcome
 
 
 def _errors(block: Block, book: Codebook) -> tuple[np.ndarray, np.ndarray]:
@@ -97,6 +109,17 @@ class KMeans(Transformer):
 
     _estimator_type = "clusterer"
     _input_tags: ClassVar = {"sparse": True}
+    _name_in_file = "KMeans"
+    _arrays: ClassVar = {"cluster_centers_": ArrayAttribute("kd")}
+    _reports = "labels_", "inertia_", "loss_history_", "n_iter_", "converged_"
+    _summary_type = KMeansSummary
+
+    cluster_centers_: np.ndarray
+    labels_: np.ndarray
+    inertia_: float
+    loss_history_: np.ndarray
+    n_iter_: int
+    converged_: bool
 
     def __init__(
         self,
@@ -131,48 +154,70 @@ class KMeans(Transformer):
 
     @fitting
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        self._fit_rows(check_rows(X, sample_weight))
-        if self._n_found < self.n_clusters:
-            cause = "raise max_iter" if self.n_iter_ == self.max_iter else "too few distinct rows"
-            message = f"Only {self._n_found} of the {self.n_clusters} clusters have rows: {cause}"
-            warn_of_convergence(message)
-        return self
+        return self._fit_rows(check_rows(X, sample_weight), warn=True)
 
     def _in_metric(self, rows: Rows) -> tuple[Rows, float, float]:
-        """The rows to cluster, and the factor and offset from their squared error to inertia."""
+        """Return the rows to cluster, and the factor and offset from their error to the inertia."""
         check_choice("metric", self.metric, ["euclidean", "cosine"])
         if self.metric == "euclidean":
             return rows, 1, 0
         unit_rows, blank_weight = directions(rows)
         return unit_rows, 0.5, blank_weight
 
-    def _fit_rows(self, given: Rows, starts: Callable[[Rows], Any] | None = None) -> Self:
+    def _fit_rows(
+        self, given: Rows, starts: Callable[[Rows], Any] | None = None, warn: bool = False
+    ) -> Self:
+        """Fit checked rows. `starts` yields starting centres, in place of those `init` asks for."""
         max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
         check_choice("algorithm", self.algorithm, ["lloyd", "elkan"])
         check_choice("copy_x", self.copy_x, [True, False])
         rows, factor, offset = self._in_metric(given)
         if not rows.total_weight:
             raise ValueError("Every row of X is zero, so none has a direction for metric='cosine'")
-        spherical, best = self.metric == "cosine", None
-        for start in (starts or self._starts)(rows):
+        spherical = self.metric == "cosine"
+
+        def descend(start: np.ndarray) -> _Descent:
             run = Lloyd(unit_centres(start) if spherical else start, rows, tol, spherical)
             with watching(self, lambda loss: factor * loss + offset) as watch:
-                outcome = iterate(run, rows, max_iter, watch)
-            losses = factor * np.array(outcome.losses) + offset
-            if best is None or losses[-1] < best[1][-1]:
-                best = run, losses, rows.per_row(np.empty(0, np.int32), _kept_labels), outcome
-            if outcome.stopped:
+                outcome = iterate(run, max_iter, watch)
+            return _Descent(run.centres, run.sums, run.labels(), outcome)
+
+        best = None
+        for start in (starts or self._starts)(rows):
+            found = descend(start)
+            if best is None or found.outcome.losses[-1] < best.outcome.losses[-1]:
+                best = found
+            if found.outcome.stopped:
                 break
         assert best is not None
-        run, self.loss_history_, self.labels_, (_, self.converged_, _) = best
-        rows.visit(Block.forget)
-        self.cluster_centers_ = run.centres.astype(rows.float_type)
-        self.inertia_, self.n_iter_ = float(self.loss_history_[-1]), len(self.loss_history_) - 1
-        self.n_features_in_ = rows.n_features
-        # What each centre weighs against later batches; for directions, the length of their sum.
-        self._masses = np.maximum(run.sums[:, WEIGHT] - spherical * run.sums[:, SQUARES] / 2, 0)
-        self._n_found = np.count_nonzero(run.sums[:, COUNT])
+        sums, losses = best.sums, factor * np.array(best.outcome.losses) + offset
+        # For unit rows and a unit centre, ‖Σwx‖ = Σw·cos = Σw − Σw‖x − c‖² / 2.
+        masses = np.maximum(sums[:, WEIGHT] - spherical * sums[:, SQUARES] / 2, 0)
+        self._keep(
+            KMeansSummary(masses),
+            cluster_centers_=best.centres.astype(rows.float_type),
+            labels_=best.labels,
+            inertia_=float(losses[-1]),
+            loss_history_=losses,
+            n_iter_=len(losses) - 1,
+            converged_=best.outcome.converged,
+            n_features_in_=rows.n_features,
+        )
+        if warn and (n_found := np.count_nonzero(sums[:, COUNT])) < len(sums):
+            cause = "raise max_iter" if self.n_iter_ == max_iter else "too few distinct rows"
+            warn_of_convergence(f"Only {n_found} of the {len(sums)} clusters have rows: {cause}", 1)
         return self
+
+    def _described_by(self, summary: KMeansSummary) -> tuple[str, ...]:
+        return ("cluster_centers_",)
+
+    def _reconcile(self, edits: Edits) -> KMeansSummary:
+        if edits.summary is not None and "cluster_centers_" not in edits.names:
+            return edits.summary
+        old = edits.before.get("cluster_centers_")
+        if old is None or old.shape[1] != edits.n_features:
+            return KMeansSummary(np.zeros(edits.n_components))
+        return edits.summary.handed_over(old, edits.values["cluster_centers_"])
 
     def _effort(self) -> float:
         if self.search == "auto":
@@ -181,13 +226,14 @@ class KMeans(Transformer):
 
     def _starts(self, rows: Rows) -> Iterator[np.ndarray]:
         n_clusters = check_group_count("n_clusters", self.n_clusters, rows.n_rows)
-        check_memory(64 * n_clusters * rows.n_features, f"k-means with {n_clusters} clusters")
+        size = _BYTES_PER_CENTRE_ENTRY * n_clusters * rows.n_features
+        check_memory(size, f"k-means with {n_clusters} clusters")
         effort, named = self._effort(), isinstance(self.init, str)
         if named:
             check_choice("init", self.init, _SEEDINGS)
         given, careful = not named and not callable(self.init), named and self.init == "k-means++"
         if self.n_init == "auto":
-            n_init = 1 if given or careful or effort else 10
+            n_init = 1 if given or careful or effort else _RANDOM_STARTS
         elif (n_init := check_count("n_init", self.n_init)) > 1 and given:
             message = f"Given centres are one start, so n_init={n_init} runs only once"
             warnings.warn(message, RuntimeWarning, stacklevel=6)
@@ -218,11 +264,15 @@ class KMeans(Transformer):
         The batch is clustered together with the current centres, each weighing as much as all the
         rows it has taken in. The first batch is an ordinary fit.
         """
-        if not hasattr(self, "cluster_centers_"):
+        if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
+        self._adopt_edits()
         batch, centres = self._new_rows(X, sample_weight), self.cluster_centers_
         if self.n_clusters != len(centres):
-            raise ValueError(f"n_clusters cannot change from {len(centres)} between batches")
+            raise ValueError(
+                f"n_clusters cannot change between batches: it is {self.n_clusters}, and "
+                f"cluster_centers_ has {len(centres)} rows"
+            )
         weights = batch.collect(Block.all_weights)
         points = stack([centres, batch.collect(lambda block: block.X)])
 
@@ -231,17 +281,18 @@ class KMeans(Transformer):
             rng = check_seed(self.random_state)
             return [Search(rows, len(start), effort, rng).improve(start) if effort else start]
 
-        self._fit_rows(ArrayRows(points, np.concatenate([self._masses, weights])), starts)
+        self._fit_rows(ArrayRows(points, np.concatenate([self._summary.masses, weights])), starts)
         self.labels_, self.inertia_ = self.labels_[len(centres) :], self._inertia_of(batch)
         return self
 
+    def _centres(self) -> np.ndarray:
+        """Return the centres as kernels take them. For the cosine only their directions count."""
+        centres = np.array(self.cluster_centers_, float, order="C")
+        rescale = self.metric == "cosine" and not has_unit_length(centres)
+        return unit_centres(centres) if rescale else centres
+
     def _book(self, rows: Rows, tile_type: Any = np.float32) -> Codebook:
-        return encode(
-            np.array(self.cluster_centers_, float, order="C"),
-            rows.stored_type,
-            tile_type,
-            rows.n_rows,
-        )
+        return encode(self._centres(), rows.stored_type, tile_type, rows.n_rows)
 
     def _inertia_of(self, given: Rows) -> float:
         rows, factor, offset = self._in_metric(given)
@@ -261,11 +312,11 @@ class KMeans(Transformer):
     def _labels(self, rows: Rows) -> np.ndarray:
         labels = np.empty(rows.n_rows, np.int32)
         if rows.n_rows <= MOST_ROWS_WITHOUT_CODEBOOK and not rows.sparse:
-            return rows.fill(labels, assign_few, np.array(self.cluster_centers_, float, order="C"))
+            return rows.fill(labels, assign_few, self._centres())
         return rows.fill(labels, assign, self._book(rows))
 
     def _nearest(self, X: Data) -> tuple[np.ndarray, np.ndarray]:
-        """`predict`, and the least of `transform`."""
+        """Return each row's label and its distance to that centre, without the other distances."""
         rows = self._in_metric(self._new_rows(X))[0]
         labels, errors = map(np.concatenate, zip(*rows.map(_errors, self._book(rows)), strict=True))
         if self.metric == "euclidean":
@@ -304,6 +355,3 @@ class KMeans(Transformer):
 
     def _n_outputs(self) -> int:
         return len(self.cluster_centers_)
-
-    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
-        return [(self.cluster_centers_, (len(self._masses), self.n_features_in_))]

@@ -1,13 +1,21 @@
-"""Lloyd's iterations."""
+"""Lloyd's iterations: give each row to its nearest centre, and move centres to their means."""
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...kernels.arrays.dense_or_sparse import dense
-from ...kernels.kmeans.bounds import Movement, bounds_pay, describe_movement, reassign, unbounded
+from ...kernels.kmeans.bounds import (
+    Bounded,
+    Movement,
+    bounds_pay,
+    describe_movement,
+    reassign,
+    unbounded,
+)
 from ...kernels.kmeans.cluster_sums import (
     COUNT,
     N_TOTALS,
@@ -22,38 +30,61 @@ from ...kernels.kmeans.cluster_sums import (
 from ...kernels.kmeans.codebook import Codebook, encode
 from ...kernels.kmeans.nearest import assign
 from ...rows import Block, Rows
+from ..validation import ROUNDINGS
 from .sampling import distinct
 
 
-def _start(block: Block, with_bounds: bool) -> None:
-    n_rows, state = len(block.X), block.state
-    state["counted"] = np.full(n_rows, UNCOUNTED, np.int32)
-    state["bounds"] = unbounded(n_rows) if with_bounds else None
-    state["labels"] = state["bounds"].labels if with_bounds else np.empty(n_rows, np.int32)
+class Assignments(NamedTuple):
+    """What Lloyd's iterations keep for each row of a block. Each pass overwrites it."""
+
+    labels: np.ndarray  # the nearest centre
+    counted: np.ndarray  # the cluster in whose sums the row is
+    upper: np.ndarray  # a bound on the distance to the nearest centre; empty without bounds
+    lower: np.ndarray  # a bound on the distance to all other centres; likewise
 
 
-def _tally(block: Block, centres: np.ndarray) -> np.ndarray:
-    return tally(block.X, block.weights, centres, block.state["counted"], block.state["labels"])
+Step = tuple[Assignments, np.ndarray]  # with the change in the clusters' sums
 
 
-def _relabel_all(block: Block, book: Codebook) -> np.ndarray:
-    assign(block.X, book, block.state["labels"])
-    return _tally(block, book.centres)
+def _unassigned(block: Block, with_bounds: bool) -> Assignments:
+    n_rows, none = len(block.X), np.empty(0)
+    labels, upper, lower = (
+        unbounded(n_rows) if with_bounds else (np.empty(n_rows, np.int32), none, none.copy())
+    )
+    return Assignments(labels, np.full(n_rows, UNCOUNTED, np.int32), upper, lower)
 
 
-def _relabel_doubtful(block: Block, movement: Movement) -> np.ndarray:
-    reassign(block.X, movement, block.state["bounds"])
-    return _tally(block, movement.book.centres)
+def _tally(block: Block, own: Assignments, centres: np.ndarray) -> Step:
+    return own, tally(block.X, block.weights, centres, own.counted, own.labels)
 
 
-def _recount(block: Block, centres: np.ndarray) -> np.ndarray:
-    block.state["counted"].fill(UNCOUNTED)
-    return _tally(block, centres)
+def _relabel_all(block: Block, own: Assignments, book: Codebook) -> Step:
+    assign(block.X, book, own.labels)
+    return _tally(block, own, book.centres)
 
 
-def _worst_served(block: Block, centres: np.ndarray, count: int, negligible: float) -> np.ndarray:
-    """Up to `count` rows that lie farthest from their centres, each after its squared error."""
-    errors = squared_errors(block.X, centres, block.state["labels"])
+def _relabel_doubtful(block: Block, own: Assignments, movement: Movement) -> Step:
+    reassign(block.X, movement, Bounded(own.labels, own.upper, own.lower))
+    return _tally(block, own, movement.book.centres)
+
+
+def _recount(block: Block, own: Assignments, centres: np.ndarray) -> Step:
+    own.counted.fill(UNCOUNTED)
+    return _tally(block, own, centres)
+
+
+def _labels(block: Block, own: Assignments) -> np.ndarray:
+    return own.labels
+
+
+def _worst_served(
+    block: Block, own: Assignments, centres: np.ndarray, count: int, negligible: float
+) -> np.ndarray:
+    """Return about `count` rows that lie farthest from their centres.
+
+    The first column is the row's squared error, and the others are its features.
+    """
+    errors = squared_errors(block.X, centres, own.labels)
     if block.weights.size:
         errors[block.weights == 0] = 0
     worst = np.argpartition(errors, -min(count, len(errors)))[-count:]
@@ -64,7 +95,7 @@ def _worst_served(block: Block, centres: np.ndarray, count: int, negligible: flo
 
 
 class Lloyd:
-    """Centres, with the sums of their clusters. The labels are in the blocks' state."""
+    """One run of Lloyd's iterations: the centres, their clusters' sums and each row's label."""
 
     def __init__(self, centres: np.ndarray, rows: Rows, tol: float, spherical: bool) -> None:
         self._stored, self._tol, self._spherical = np.empty(0, rows.float_type), tol, spherical
@@ -75,21 +106,29 @@ class Lloyd:
         self._drifts, self._shift = np.zeros(len(centres)), np.inf
         self._with_bounds = not rows.sparse and bounds_pay(*centres.shape)
         self._inertia = np.nan
-        rows.visit(_start, self._with_bounds)
+        self._rows, self._assignments = rows, rows.new_state(_unassigned, self._with_bounds)
 
-    def summarise(self, rows: Rows) -> float:
+    def labels(self) -> Any:
+        """Return each row's cluster, as a Dask array if the rows are one."""
+        return self._rows.per_row(np.empty(0, np.int32), _labels, self._assignments)
+
+    def _pass(self, step: Callable[..., Step], argument: Any) -> bool:
+        """Add a pass to the sums, and return whether they have lost too many digits."""
+        self._assignments, change = self._rows.advance(step, self._assignments, argument)
+        self._inertia, self._any_empty, cancelled = add_sums(self.sums, change, self._peaks)
+        return cancelled
+
+    def summarise(self) -> float:
         if self._shift == 0:
             return self._inertia
-        book = encode(self.centres, rows.stored_type)
+        book = encode(self.centres, self._rows.stored_type)
         if self._with_bounds:
-            change = rows.summarise(_relabel_doubtful, describe_movement(book, self._drifts))
+            cancelled = self._pass(_relabel_doubtful, describe_movement(book, self._drifts))
         else:
-            change = rows.summarise(_relabel_all, book)
-        self._inertia, self._any_empty, cancelled = add_sums(self.sums, change, self._peaks)
+            cancelled = self._pass(_relabel_all, book)
         if cancelled:
             self.sums[:] = self._peaks[:] = 0
-            change = rows.summarise(_recount, self.centres)
-            self._inertia, self._any_empty, _ = add_sums(self.sums, change, self._peaks)
+            self._pass(_recount, self.centres)
         return self._inertia
 
     @functools.cached_property
@@ -104,17 +143,18 @@ class Lloyd:
         between = (away * (2 * offsets + weights * away)).sum()
         return max(self._inertia + between, 0) / total / offsets.shape[1]
 
-    def update(self, rows: Rows) -> None:
+    def update(self) -> None:
         self._drifts = move_to_means(self.centres, self.sums, self._stored, self._spherical)
         self._shift = math.hypot(*self._drifts.tolist()) ** 2
         if self._any_empty:
-            self._refill_empty_clusters(rows)
+            self._refill_empty_clusters()
 
-    def _refill_empty_clusters(self, rows: Rows) -> None:
-        empty = np.flatnonzero(self.sums[:, COUNT] == 0)
+    def _refill_empty_clusters(self) -> None:
+        """Move each empty cluster's centre onto one of the rows that are served worst."""
+        rows, empty = self._rows, np.flatnonzero(self.sums[:, COUNT] == 0)
         # Scaling to unit length leaves rows of one direction a rounding apart.
-        negligible = (4 * np.finfo(rows.float_type).eps) ** 2 if self._spherical else 0
-        found = rows.collect(_worst_served, self.centres, len(empty), negligible)
+        negligible = (ROUNDINGS * np.finfo(rows.float_type).eps) ** 2 if self._spherical else 0
+        found = rows.collect(_worst_served, self._assignments, self.centres, len(empty), negligible)
         if len(found):
             points = distinct(found[np.argsort(-found[:, 0], kind="stable"), 1:])[: len(empty)]
             self.centres[empty[: len(points)]] = points

@@ -6,15 +6,22 @@ from ...kernels.arrays.dense_or_sparse import divided, squared_lengths
 from ...rows import Block, Rows
 from ...rows.base import Part
 
+# Rounding a unit vector to float32 changes its squared length by less than this.
+_UNIT_TOLERANCE = 1e-6
+
+
+def has_unit_length(points: np.ndarray) -> bool:
+    return bool(abs(squared_lengths(points) - 1).max() < _UNIT_TOLERANCE)
+
 
 def unit_length(points: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Rows of zeros stay as they are."""
+    """Scale each row to length 1. Rows of zeros stay as they are."""
     lengths = np.sqrt(squared_lengths(points))[:, None]
     return divided(points, np.where(lengths > 0, lengths, 1), dtype)
 
 
 def unit_centres(centres: np.ndarray) -> np.ndarray:
-    """A centre at zero has no direction, and any will do."""
+    """Scale centres to length 1. A centre at zero has no direction, so it gets the first axis."""
     unit = unit_length(centres, centres.dtype)
     unit[~unit.any(axis=1), 0] = 1
     return unit

@@ -45,17 +45,16 @@ def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndar
         n_drawn *= 8
 
 
-def _weigh_errors(block: Block, book: Codebook) -> float:
-    block.state["errors"] = errors = squared_errors(block.X, book.centres, assign(block.X, book))
-    return block.total(errors)
+def _errors(block: Block, book: Codebook) -> tuple[np.ndarray, float]:
+    errors = squared_errors(block.X, book.centres, assign(block.X, book))
+    return errors, block.total(errors)
 
 
 def _draw_rows(
-    block: Block, per_row: float, per_weight: float, per_error: float, seed: int
+    block: Block, errors: np.ndarray, per_row: float, per_weight: float, per_error: float, seed: int
 ) -> tuple[np.ndarray, ...]:
     """Keep each row by chance, and weigh it by the inverse of that chance."""
-    chances = block.state.pop("errors")
-    chances *= per_error
+    chances = np.multiply(errors, per_error, out=errors)  # this is the errors' last use
     chances += per_weight
     if block.weights.size:
         chances = chances * block.weights + per_row * (block.weights > 0)
@@ -82,8 +81,8 @@ def coreset(
         parts = list(rows.map(_weighty_rows))
     else:
         book = encode(random_rows(rows, min(n_centres, 64), rng), rows.stored_type)
-        error = rows.summarise(_weigh_errors, book)
+        errors, error = rows.advance(_errors, book)
         rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
-        parts = list(rows.map(_draw_rows, *rates, int(rng.integers(1 << 62))))
+        parts = list(rows.map(_draw_rows, errors, *rates, int(rng.integers(1 << 62))))
     X, weights = map(stack, zip(*parts, strict=True))
     return read_only(X), weights

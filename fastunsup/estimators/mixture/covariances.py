@@ -9,9 +9,16 @@ from ...kernels.linalg.cholesky import whiteners
 from ...kernels.parallel.tasks import map_slices
 from ...kernels.tuning import EIGH_WORK_PER_THREAD
 
+# A matrix counts as symmetric if mirrored entries differ by no more than this share of their size.
+_MOST_SKEW = 1e-5
+# Eigenvalues below this share of the largest are lost in rounding, so they are raised to it.
+_LEAST_EIGENVALUE_SHARE = 1e-14
+# A covariance is near the floor if its precision's trace, in units of the floor, exceeds this.
+_NEAR_FLOOR = 0.9
+
 
 class Singular(ArithmeticError):
-    """Its argument is the component whose matrix is not positive definite."""
+    """A matrix is not positive definite. The argument is the index of its component."""
 
 
 def _raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
@@ -19,9 +26,8 @@ def _raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
     def clipped(part: slice) -> np.ndarray:
         values, vectors = np.linalg.eigh(covariances[part] / units)
-        roots = (
-            vectors * np.sqrt(np.maximum(values, np.maximum(1e-14 * values[:, -1:], 1)))[:, None]
-        )
+        least = np.maximum(_LEAST_EIGENVALUE_SHARE * values[:, -1:], 1)
+        roots = vectors * np.sqrt(np.maximum(values, least))[:, None]
         return roots @ roots.swapaxes(1, 2) * units
 
     return np.concatenate(
@@ -33,7 +39,7 @@ class Full:
     diagonal_moments = False  # whether the pass over the rows needs to sum only squares
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
-        """Of the public arrays."""
+        """The shape of `covariances_` for k components and d features."""
         return n_components, n_features, n_features
 
     def stacked(self, public: np.ndarray, n_features: int) -> np.ndarray:
@@ -46,12 +52,16 @@ class Full:
         return n_components * n_features * (n_features + 1) // 2
 
     def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        """m·vvᵀ for each component, in this form."""
+        """Return m·vvᵀ for each component's mass m and vector v, in this form of covariance."""
         roots = vectors * np.sqrt(masses)[:, None]
         return roots[:, :, None] * roots[:, None, :]
 
     def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return scatter / masses[:, None, None]
+
+    def scatter(self, covariances: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Return the scatter of rows that would have these covariances and masses."""
+        return covariances * masses[:, None, None]
 
     def add_to_diagonal(self, covariances: np.ndarray, amount: float) -> None:
         covariances.reshape(len(covariances), -1)[:, :: covariances.shape[1] + 1] += amount
@@ -75,17 +85,33 @@ class Full:
 
     def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
         """Whether a matrix is so thin in some direction that float32 sums would blur it."""
-        return bool(np.einsum("i,kij,kij->k", floor, factors, factors).max() > 0.9)
+        return bool(np.einsum("i,kij,kij->k", floor, factors, factors).max() > _NEAR_FLOOR)
 
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors @ factors.transpose(0, 2, 1)
 
-    def invert(self, matrices: np.ndarray) -> np.ndarray:
-        sizes = np.sqrt(abs(matrices.diagonal(0, 1, 2)))
-        skewed = abs(matrices - matrices.swapaxes(1, 2)) > 1e-5 * sizes[:, None] * sizes[..., None]
+    def entry_sizes(self, matrices: np.ndarray) -> np.ndarray:
+        """Return the size against which each entry's error is judged: √(AᵢᵢAⱼⱼ)."""
+        roots = np.sqrt(abs(matrices.diagonal(0, 1, 2)))
+        return roots[:, None] * roots[..., None]
+
+    def checked_factors(self, matrices: np.ndarray) -> np.ndarray:
+        """Return the factors of the inverses of a user's matrices, which may not be symmetric."""
+        skewed = abs(matrices - matrices.swapaxes(1, 2)) > _MOST_SKEW * self.entry_sizes(matrices)
         if skewed.any():
             raise Singular(skewed.any(axis=(1, 2)).argmax())
-        return self.precisions(self.factors(matrices))
+        return self.factors(matrices)
+
+    def invert(self, matrices: np.ndarray) -> np.ndarray:
+        return self.precisions(self.checked_factors(matrices))
+
+    def from_any_factors(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the covariances and the upper triangular factors of the precisions PPᵀ."""
+        if not (signs := np.linalg.slogdet(factors).sign).all():
+            raise Singular(abs(signs).argmin())
+        covariances = self.precisions(np.linalg.inv(factors).swapaxes(1, 2))
+        ready = not np.tril(factors, -1).any() and (factors.diagonal(0, 1, 2) > 0).all()
+        return covariances, factors if ready else self.factors(covariances)
 
     def colour(self, noise: np.ndarray, factors: np.ndarray, j: int) -> np.ndarray:
         """Give rows of standard normal noise the covariance of component j."""
@@ -114,6 +140,9 @@ class Tied(Full):
     def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return scatter / masses.sum()
 
+    def scatter(self, covariances: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return covariances * masses.sum()
+
 
 class Diagonal(Full):
     diagonal_moments = True
@@ -129,6 +158,9 @@ class Diagonal(Full):
 
     def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return scatter / masses[:, None]
+
+    def scatter(self, covariances: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return covariances * masses[:, None]
 
     def add_to_diagonal(self, covariances: np.ndarray, amount: float) -> None:
         covariances += amount
@@ -146,8 +178,16 @@ class Diagonal(Full):
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors**2
 
-    def invert(self, matrices: np.ndarray) -> np.ndarray:
-        return self.precisions(self.factors(matrices))
+    def entry_sizes(self, matrices: np.ndarray) -> np.ndarray:
+        return abs(matrices)
+
+    def checked_factors(self, matrices: np.ndarray) -> np.ndarray:
+        return self.factors(matrices)
+
+    def from_any_factors(self, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not factors.all():
+            raise Singular(abs(factors).min(axis=1).argmin())
+        return factors**-2, abs(factors)
 
     def colour(self, noise: np.ndarray, factors: np.ndarray, j: int) -> np.ndarray:
         return noise / factors[j]

@@ -61,29 +61,29 @@ class EM:
         tol: float,
         earlier: Statistics | None = None,
     ) -> None:
-        self.form, self.units, self._reg_covar = form, units, reg_covar
+        self._rows, self.form, self.units, self._reg_covar = rows, form, units, reg_covar
         self._tol, self._earlier = tol * rows.total_weight, earlier
         self._total = scatter(rows, np.dtype(float)) if isinstance(form, Tied) else None
 
-    def start_from_labels(
-        self, rows: Rows, label: Callable[[Block], np.ndarray], centres: np.ndarray
-    ) -> None:
+    def start_from_labels(self, label: Callable[[Block], np.ndarray], centres: np.ndarray) -> None:
         """One M step, with each row wholly in the component that `label` gives it."""
         origins, diagonal = centres.astype(self.units.work_type), self.form.diagonal_moments
-        self._keep(rows.summarise(_labelled_moments, label, origins, diagonal), origins, rows)
-        self.update(rows)
+        self._keep(self._rows.summarise(_labelled_moments, label, origins, diagonal), origins)
+        self.update()
 
-    def summarise(self, rows: Rows) -> float:
+    def summarise(self) -> float:
         weights, means, _, factors = self.parameters
         mixture = encode_gaussians(weights, means, factors, self.units.work_type)
-        loss, summed = rows.summarise(_em_pass, mixture, self.form.diagonal_moments)
-        self._keep(summed, mixture.means, rows)
+        loss, summed = self._rows.summarise(_em_pass, mixture, self.form.diagonal_moments)
+        self._keep(summed, mixture.means)
         return loss
 
-    def _keep(self, summed: Moments, origins: np.ndarray, rows: Rows) -> None:
+    def _keep(self, summed: Moments, origins: np.ndarray) -> None:
+        """Turn moments about the origins into statistics about the components' new means."""
         masses, first, second = summed
         # A component with no rows stays where it is, with a weight that cannot matter.
-        masses = np.where(masses > 0, masses, np.finfo(float).eps * masses.sum() / rows.n_rows)
+        negligible = np.finfo(float).eps * masses.sum() / self._rows.n_rows
+        masses = np.where(masses > 0, masses, negligible)
         shifts = first / masses[:, None]
         means = origins + shifts
         if self._total is None:
@@ -95,7 +95,7 @@ class EM:
         if self._earlier is not None:
             self.statistics = _pool(self.form, self._earlier, self.statistics)
 
-    def update(self, rows: Rows) -> None:
+    def update(self) -> None:
         masses, means, within = self.statistics
         covariances, floor = self.form.covariances(within, masses), None
         if self._reg_covar is None:

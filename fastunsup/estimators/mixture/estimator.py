@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...kernels.mixture.density import Gaussians, encode_gaussians, posterior
 from ...rows import Block, Rows
+from ..attributes import LARGEST_FLOAT, ArrayAttribute, Edits
 from ..base import Estimator, warn_of_convergence
 from ..blas import one_blas_thread
 from ..inputs import Data, check_rows, refuse_sparse
@@ -26,8 +27,20 @@ from ..validation import (
 )
 from .covariances import FORMS, Full, Singular
 from .em import EM, Parameters, Statistics
+from .matrices import MATRICES, check_matrix_shapes, derive_matrices, frozen, public_matrices
 from .starts import NAMED_STARTS, given_start, named_start
+from .summary import MixtureSummary, summarise_fit
 from .units import Units, measure_units
+
+# A fit holds about eight float64 arrays the size of the covariances.
+_BYTES_PER_COVARIANCE_ENTRY = 64
+# Given weights must sum to 1 within this, which leaves room for float32.
+_WEIGHT_SUM_TOLERANCE = 1e-5
+
+
+def _check_weights(name: str, weights: np.ndarray) -> None:
+    if weights.min() < 0 or abs(weights.sum(dtype=float) - 1) > _WEIGHT_SUM_TOLERANCE:
+        raise ValueError(f"{name} must be non-negative and sum to 1")
 
 
 def _total_log_density(block: Block, mixture: Gaussians) -> float:
@@ -79,6 +92,25 @@ class GaussianMixture(Estimator):
     """
 
     _estimator_type = "density_estimator"
+    _name_in_file = "GaussianMixture"
+    _arrays: ClassVar = {
+        "means_": ArrayAttribute("kd"),
+        "weights_": ArrayAttribute("k", 0, 1),
+        **dict.fromkeys(MATRICES, ArrayAttribute(None, -LARGEST_FLOAT, LARGEST_FLOAT)),
+    }
+    _reports = "loss_history_", "lower_bounds_", "lower_bound_", "n_iter_", "converged_"
+    _summary_type = MixtureSummary
+
+    weights_: np.ndarray
+    means_: np.ndarray
+    covariances_: np.ndarray
+    precisions_: np.ndarray
+    precisions_cholesky_: np.ndarray
+    loss_history_: np.ndarray
+    lower_bounds_: list[float]
+    lower_bound_: float
+    n_iter_: int
+    converged_: bool
 
     def __init__(
         self,
@@ -119,8 +151,8 @@ class GaussianMixture(Estimator):
 
     @property
     def _form(self) -> Full:
-        """That of the fitted arrays."""
-        return FORMS[self._fitted_type]
+        """The form of the fitted matrices, which `set_params` does not change."""
+        return FORMS[self._summary.covariance_type]
 
     def _form_to_fit(self) -> Full:
         check_choice("covariance_type", self.covariance_type, FORMS)
@@ -140,12 +172,15 @@ class GaussianMixture(Estimator):
         refuse_sparse(rows, "GaussianMixture")
         check_choice("warm_start", self.warm_start, [False, True])
         k = check_group_count("n_components", self.n_components, rows.n_rows)
-        size = 8 * 8 * math.prod(self._form_to_fit().shape(k, rows.n_features))  # eight such arrays
+        size = _BYTES_PER_COVARIANCE_ENTRY * math.prod(
+            self._form_to_fit().shape(k, rows.n_features)
+        )
         check_memory(size, f"A mixture of {k} {self.covariance_type} covariances")
         with one_blas_thread():
             units = measure_units(rows)
             run = self._new_run(rows, units)
-            if self.warm_start and hasattr(self, "means_"):
+            if self.warm_start and self.__sklearn_is_fitted__():
+                self._adopt_edits()
                 starts: Iterable[Parameters] = [self._fitted_parameters(self._check_columns(rows))]
             else:
                 rng, n_init = check_seed(self.random_state), check_count("n_init", self.n_init)
@@ -162,12 +197,14 @@ class GaussianMixture(Estimator):
         EM runs on the batch while earlier rows count through their summed moments. The first
         batch is an ordinary fit.
         """
-        if not hasattr(self, "_statistics"):
+        if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
-        rows = self._new_rows(X, sample_weight)
-        work_type = np.promote_types(self._units.work_type, rows.float_type)
+        self._adopt_edits()
+        rows, earlier = self._new_rows(X, sample_weight), self._summary.statistics
         with one_blas_thread():
-            run = self._new_run(rows, self._units._replace(work_type=work_type), self._statistics)
+            units = self._summary.units if earlier else measure_units(rows)
+            work_type = np.promote_types(units.work_type, rows.float_type)
+            run = self._new_run(rows, units._replace(work_type=work_type), earlier)
             self._keep_best(run, rows, [self._fitted_parameters(rows)], self.means_.dtype)
         return self
 
@@ -187,27 +224,69 @@ class GaussianMixture(Estimator):
         check_count("verbose_interval", self.verbose_interval)
         for run.parameters in starts:
             with watching(self) as watch:
-                outcome = iterate(run, rows, max_iter, watch)
+                outcome = iterate(run, max_iter, watch)
             if best is None or outcome.losses[-1] < best[0].losses[-1]:
                 best = outcome, run.parameters, run.statistics
             if outcome.stopped:
                 break
         assert best is not None
-        (losses, self.converged_, _), parameters, self._statistics = best
-        weights, means, covariances, factors = parameters
-        self.weights_, self.means_ = weights.astype(dtype), means.astype(dtype)
-        self.covariances_ = run.form.public(covariances).astype(dtype)
-        self.precisions_ = run.form.public(run.form.precisions(factors)).astype(dtype)
-        self.precisions_cholesky_ = run.form.public(factors).astype(dtype)
-        self.loss_history_, self.n_iter_ = np.array(losses), len(losses) - 1
-        self.lower_bounds_ = [-loss / rows.total_weight for loss in losses[:-1]]
-        self.lower_bound_ = -losses[max(self.n_iter_ - 1, 0)] / rows.total_weight
-        self._units = run.units
-        self.n_features_in_, self._fitted_type = rows.n_features, self.covariance_type
+        (losses, converged, _), (weights, means, covariances, factors), statistics = best
+        bounds = [-loss / rows.total_weight for loss in losses]
+        self._keep(
+            summarise_fit(self.covariance_type, run.units, statistics),
+            weights_=weights.astype(dtype),
+            means_=means.astype(dtype),
+            **public_matrices(run.form, covariances, factors, dtype),
+            loss_history_=np.array(losses),
+            lower_bounds_=bounds[:-1],
+            lower_bound_=bounds[max(len(bounds) - 2, 0)],
+            n_iter_=len(losses) - 1,
+            converged_=converged,
+            n_features_in_=rows.n_features,
+        )
+
+    def _described_by(self, summary: MixtureSummary) -> tuple[str, ...]:
+        return "weights_", "means_"
+
+    def _reconcile(self, edits: Edits) -> MixtureSummary:
+        values, edited, _, summary, k, d = edits
+        if "weights_" in edited:
+            _check_weights("weights_", values["weights_"])
+        if given := {name: values[name] for name in MATRICES if name in edited & values.keys()}:
+            check_matrix_shapes(form := self._form_to_fit(), given, k, d)
+            with one_blas_thread():
+                values |= derive_matrices(form, given, d, values["means_"].dtype)
+            # Nothing is known of how thin a user's covariances are, so densities take float64.
+            changes: dict[str, Any] = {
+                "covariance_type": self.covariance_type,
+                "work_type": np.dtype(float),
+            }
+            summary = summary._replace(**changes) if summary else MixtureSummary(**changes)
+        elif not values.keys() >= set(MATRICES):
+            raise ValueError("The model lacks covariances_: set it too, or call fit")
+        matrices = {name: frozen(values[name]) for name in MATRICES}
+        check_matrix_shapes(FORMS[summary.covariance_type], matrices, k, d)
+        if not edited & self._arrays.keys():
+            return summary
+        return summary.as_if_drawn_from(
+            values["weights_"], values["means_"], values["covariances_"]
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Make the matrices read-only again, since copying and pickling forget that they were."""
+        vars(self).update(state)
+        for name in (state.keys() & MATRICES) - self._edited:
+            frozen(state[name])
 
     def _fitted_parameters(self, rows: Rows) -> Parameters:
-        if (self.n_components, self.covariance_type) != (len(self.means_), self._fitted_type):
-            raise ValueError("n_components and covariance_type cannot change while a fit goes on")
+        if (self.n_components, self.covariance_type) != (
+            len(self.means_),
+            self._summary.covariance_type,
+        ):
+            raise ValueError(
+                "n_components and covariance_type cannot change while a fit goes on: the model has "
+                f"{len(self.means_)} components of type {self._summary.covariance_type!r}"
+            )
         matrices = self.covariances_, self.precisions_cholesky_
         stacked = (self._form.stacked(matrix, rows.n_features) for matrix in matrices)
         return Parameters(
@@ -218,8 +297,7 @@ class GaussianMixture(Estimator):
         given, form = {}, self._form_to_fit()
         if self.weights_init is not None:
             given["weights"] = weights = check_array(self.weights_init, "weights_init", (k,))
-            if weights.min() < 0 or abs(weights.sum() - 1) > 1e-5:
-                raise ValueError("weights_init must be non-negative and sum to 1")
+            _check_weights("weights_init", weights)
         if self.means_init is not None:
             given["means"] = check_array(self.means_init, "means_init", (k, n_features))
         if self.precisions_init is not None:
@@ -253,23 +331,14 @@ class GaussianMixture(Estimator):
         else:
             # k-means' search mostly ends in the same place, so later starts do without it.
             centres, label = named_start(method, rows, k, units, is_first, rng)
-        run.start_from_labels(rows, label, centres)
+        run.start_from_labels(label, centres)
         return run.parameters._replace(**given)
 
     def _factors(self) -> np.ndarray:
         return self._form.stacked(self.precisions_cholesky_, self.n_features_in_)
 
-    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
-        k, d = len(self.weights_), self.n_features_in_
-        matrices = self.covariances_, self.precisions_cholesky_
-        return [
-            (self.weights_, (k,)),
-            (self.means_, (k, d)),
-            *((m, self._form.shape(k, d)) for m in matrices),
-        ]
-
     def _mixture(self, rows: Rows) -> Gaussians:
-        work_type = np.result_type(rows.float_type, self.means_.dtype, self._units.work_type)
+        work_type = np.result_type(rows.float_type, self.means_.dtype, self._summary.work_type)
         return encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
 
     def _posterior(self, rows: Rows, part: str) -> np.ndarray:
@@ -279,7 +348,7 @@ class GaussianMixture(Estimator):
         return found if part == "labels" else found.astype(dtype, copy=False)
 
     def _posteriors(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`predict`, `score_samples` and `predict_proba`, in one pass."""
+        """Return what `predict`, `score_samples` and `predict_proba` give, from one pass."""
         rows = self._new_rows(X)
         found = posterior(rows.collect(lambda block: block.X), self._mixture(rows), True)
         return found.labels, found.log_densities, found.responsibilities
@@ -306,7 +375,7 @@ class GaussianMixture(Estimator):
 
     @reading
     def _log_likelihood(self, X: Data, sample_weight: ArrayLike | None) -> tuple[float, float]:
-        """The total, and the rows' total weight."""
+        """Return the rows' total log-likelihood and their total weight."""
         rows = self._new_rows(X, sample_weight)
         mixture = self._mixture(rows)
         return rows.summarise(_total_log_density, mixture), rows.total_weight

@@ -1,21 +1,18 @@
 """What `NMF` and `RobustNMF` share: the course of a fit, and `transform`."""
 
-from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...kernels.arrays.dense_or_sparse import is_sparse
-from ...kernels.nmf.factor import padded
-from ...kernels.nmf.loss_terms import LOSS
-from ...kernels.nmf.sweep import sweep_rows
 from ...rows import Block, Rows
 from ...rows.base import Part
+from ..attributes import Edits, follow_component_count
 from ..base import Transformer, combine, warn_of_convergence
 from ..blas import one_blas_thread
-from ..inputs import Data, as_rows, check_values, refuse_sparse
-from ..loop import iterate, watching
+from ..inputs import CheckedRows, Data, as_rows, check_values, refuse_sparse
+from ..loop import Outcome, iterate, watching
 from ..methods import fitting, framed, per_row, rebuilding
 from ..validation import (
     Seed,
@@ -27,41 +24,27 @@ from ..validation import (
     check_seed,
     check_share,
 )
-from .coefficients import Solution, least_squares, solutions
-from .data_summary import Census, first_objective, for_rows, take_census
-from .entry_sample import column_levels
-from .factoriser import Factoriser, Tuner
-from .objective import Elastic, Objective, Problem, fix_components
+from .data_summary import DataSummary, first_objective, summarise_entries
+from .factoriser import Factoriser, Start, Tuner
+from .objective import Elastic, Objective
+from .readouts import COMPONENTS, Readout, coefficients, coefficients_and_loss, read_out
+from .route import Route, route_for_fit
+from .scaled_rows import ScaledRows
 from .starts import NNDSVD, by_squared_loss, given_start, nndsvd_start, random_start
+from .summary import NMFSummary, summarise_fit
 
-Readout = Callable[[Solution, Problem], np.ndarray]
+# A fit holds about eight float64 arrays the size of H, and as many the size of its Gram matrix.
+_BYTES_PER_ENTRY = 64
+# The Gram matrix fits in float64 while the largest entry of H is within this factor of √unit.
+_COMPONENT_REACH = 1e70
 
 
 def _spread_weights(block: Block) -> Part:
     return block.X, block.weights[:, None].repeat(block.X.shape[1], axis=1)
 
 
-def _read_out(
-    block: Block, readout: Readout, problem: Problem, H: np.ndarray, tol: float
-) -> np.ndarray:
-    parts = [readout(part, problem) for part in solutions(block, problem, H, tol)]
-    return np.concatenate(parts, dtype=float)
-
-
-def _coefficients(solution: Solution, problem: Problem) -> np.ndarray:
-    return solution.W * problem.objective.unit**0.5
-
-
-def _coefficients_and_errors(solution: Solution, problem: Problem) -> np.ndarray:
-    objective, (data, emphases) = problem.objective, solution.prepared
-    sums = sweep_rows(data, solution.side(), problem.H, objective.divergence, 0).sums
-    return np.column_stack(
-        [_coefficients(solution, problem), sums[LOSS, : len(emphases)] * emphases]
-    )
-
-
 class Plan(NamedTuple):
-    """A subclass's part in a fit."""
+    """A subclass's part in a fit: the loss to start with, and what learns its scales."""
 
     objective: Objective
     tuner: Tuner | None = None
@@ -80,20 +63,29 @@ class Factorisation(Transformer):
     l1_ratio: float
     verbose: int
     _input_tags: ClassVar = {"allow_nan": True, "positive_only": True}
+    _arrays: ClassVar = {"components_": COMPONENTS}
+    _numbers: ClassVar[tuple[str, ...]] = ("n_components_",)
+    _reports = "reconstruction_err_", "loss_history_", "n_iter_", "converged_"
+    _summary_type = NMFSummary
+
+    components_: np.ndarray
+    n_components_: int
+    reconstruction_err_: float
+    loss_history_: np.ndarray
+    n_iter_: int
+    converged_: bool
 
     def _plan(
-        self, rows: Rows, objective: Objective, census: Census, rng: np.random.Generator
+        self, rows: Rows, objective: Objective, entries: DataSummary, rng: np.random.Generator
     ) -> Plan:
-        return Plan(
-            objective._replace(
-                levels=column_levels(rows, np.empty(0), np.inf, rng) / objective.unit
-            )
-        )
+        """Turn squared loss into the model's own."""
+        raise NotImplementedError
 
-    def _learned(self, plan: Plan) -> None:
-        """Store what the tuner found."""
+    def _learned(self, summary: NMFSummary, tuner: Tuner | None) -> dict[str, Any]:
+        """Return the attributes that tell what the tuner found."""
+        return {}
 
-    def _rows(self, X: Data, weights: ArrayLike | None) -> Rows:
+    def _rows(self, X: Data, weights: ArrayLike | None) -> CheckedRows:
         if weights is not None and is_sparse(X):
             refuse_sparse(as_rows(X), "NMF with weights")
         rows = as_rows(X, weights, per_entry=True)
@@ -125,26 +117,24 @@ class Factorisation(Transformer):
 
     def _start(
         self,
-        rows: Rows,
-        objective: Objective,
+        rows: ScaledRows,
+        route: Route,
         given: tuple[ArrayLike | None, ...],
         rng: np.random.Generator,
-    ) -> np.ndarray:
-        rank = objective.rank
+    ) -> Start:
+        rank, n_rows, n_features = route.objective.rank, rows.given.n_rows, rows.given.n_features
         check_choice("init", self.init, [None, "random", *NNDSVD, "custom"])
         (W, H), custom = given, self.init == "custom"
         if (H is None) == custom or (W is not None and not custom):
             raise ValueError("init='custom' needs H, and no other init takes W or H")
         if custom:
-            start = None if W is None else _check_factor(W, "W", (rows.n_rows, rank))
-            return given_start(
-                rows, objective, start, _check_factor(H, "H", (rank, rows.n_features))
-            )
+            start = None if W is None else _check_factor(W, "W", (n_rows, rank))
+            return given_start(rows, route, start, _check_factor(H, "H", (rank, n_features)))
         if self.init not in NNDSVD:
-            return random_start(rows, objective, rng)
-        if rank > min(rows.n_rows, rows.n_features):
+            return random_start(rows, route, rng)
+        if rank > min(n_rows, n_features):
             raise ValueError(f"init={self.init!r} needs n_components ≤ min(n_samples, n_features)")
-        return nndsvd_start(rows, objective, str(self.init), rng)
+        return nndsvd_start(rows, route, str(self.init), rng)
 
     @fitting
     def fit(
@@ -170,77 +160,84 @@ class Factorisation(Transformer):
         weights: ArrayLike | None = None,
     ) -> np.ndarray:
         """Fit, and return the coefficients that `transform` gives for X."""
-        rows = self._rows(X, weights)
-        return self._fit_rows(rows, W, H).astype(rows.float_type)
+        data = self._rows(X, weights)
+        return self._fit_rows(data, W, H).astype(data.rows.float_type)
 
-    def _fit_rows(
-        self, rows: Rows, W: ArrayLike | None = None, H: ArrayLike | None = None
-    ) -> np.ndarray:
+    def _factorise(
+        self, data: CheckedRows, W: ArrayLike | None, H: ArrayLike | None
+    ) -> tuple[NMFSummary, np.ndarray, Outcome, Tuner | None]:
+        """Find H. The scaled rows and the run's W are freed when this returns."""
         max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
-        rank, rng = self._rank(rows, H), check_seed(self.random_state)
-        check_memory(64 * rank * (rank + rows.n_features), f"NMF with {rank} components")
+        rows, rng = data.rows, check_seed(self.random_state)
+        rank = self._rank(rows, H)
+        size = _BYTES_PER_ENTRY * rank * (rank + rows.n_features)
+        check_memory(size, f"NMF with {rank} components")
+
+        entries = rows.summarise(summarise_entries)
+        objective, tuner = self._plan(rows, first_objective(rows, rank, entries), entries, rng)
+        route = route_for_fit(self._penalised(objective, rows), data)
+        # A robust fit's unit leaves out the outliers, so its ‖X‖² is 1 for each entry.
+        squares = entries.n_observed if tuner else entries.squares / objective.unit**2
+        scaled = ScaledRows(rows, route)
+        start = self._start(scaled, route, (W, H), rng)
+        if objective.beta != 2 and not objective.plain and self.init != "custom":
+            start = by_squared_loss(scaled, route, start, squares, max_iter)
+        run = Factoriser(scaled, route, start, squares, tol, tuner)
+        del start  # its W is as large as the run's
+        with watching(self, lambda loss: loss * objective.loss_unit) as watch:
+            outcome = iterate(run, max_iter, watch)
+        components = (run.components.astype(float) * objective.unit**0.5).astype(rows.float_type)
+        return summarise_fit(run.route), components, outcome, tuner
+
+    def _fit_rows(self, data: CheckedRows, W: ArrayLike | None, H: ArrayLike | None) -> np.ndarray:
+        """Fit, and return the coefficients that `transform` gives for the rows."""
         with one_blas_thread():
-            census = rows.summarise(take_census)
-            plan = self._plan(rows, first_objective(rows, rank, census), census, rng)
-            objective = self._penalised(for_rows(plan.objective, rows), rows)
-            squares = census.squares / objective.unit**2
-            start = self._start(rows, objective, (W, H), rng)
-            if objective.beta != 2 and not objective.plain and self.init != "custom":
-                start = by_squared_loss(rows, objective, start, squares, max_iter)
-            run = Factoriser(
-                start,
-                objective,
-                squares if plan.tuner is None else census.n_observed,
-                tol,
-                plan.tuner,
-            )
-            loss_unit = objective.unit**objective.beta * objective.weight_unit
-            with watching(self, lambda loss: loss * loss_unit) as watch:
-                losses, self.converged_, stopped = iterate(run, rows, max_iter, watch)
-            rows.visit(Block.forget)
-        self._objective = objective = run.objective
-        self.components_ = (run.components.astype(float) * objective.unit**0.5).astype(
-            rows.float_type
+            summary, components, outcome, tuner = self._factorise(data, W, H)
+        rank, loss_unit = len(components), summary.objective(len(components)).loss_unit
+        found = read_out(data, summary, components, coefficients_and_loss, rank + 1, self.tol)
+        error = float(np.sqrt(2 * max(float(found[:, -1].sum()), 0) * loss_unit))
+        self._keep(
+            summary,
+            components_=components,
+            n_components_=rank,
+            reconstruction_err_=error,
+            loss_history_=np.array(outcome.losses) * loss_unit,
+            n_iter_=len(outcome.losses) - 1,
+            converged_=outcome.converged,
+            n_features_in_=data.rows.n_features,
+            **(learned := self._learned(summary, tuner)),
         )
-        self.loss_history_, self.n_iter_ = np.array(losses) * loss_unit, len(losses) - 1
-        self.n_components_, self.n_features_in_ = objective.rank, rows.n_features
-        self._learned(plan)
-        found = self._read(rows, _coefficients_and_errors, rank + 1)
-        self.reconstruction_err_ = float(np.sqrt(2 * max(float(found[:, -1].sum()), 0) * loss_unit))
-        if tol and not self.converged_ and not stopped:
-            message = (
-                f"The fit has not converged in max_iter={max_iter} iterations: raise it or tol"
-            )
-            warn_of_convergence(message, depth=1)
+        for name in set(self._findings) - learned.keys():  # an earlier fit may have left them
+            vars(self).pop(name, None)
+        if self.tol and not outcome.converged and not outcome.stopped:
+            limit = f"max_iter={self.max_iter} iterations"
+            warn_of_convergence(f"The fit has not converged in {limit}: raise it or tol", depth=1)
         return found[:, :-1]
 
-    def _read(self, rows: Rows, readout: Readout, width: int) -> np.ndarray:
-        """Solve for the rows' coefficients, and collect what `readout` makes of them."""
-        self._check_columns(rows)
-        objective = for_rows(self._objective, rows)._replace(plain=False, direct=False)
-        if not rows.weighted:
-            on_rows = Elastic(*(part * objective.weight_unit for part in objective.on_rows))
-            objective = objective._replace(
-                emphases=np.ones(rows.n_features), weight_unit=1.0, on_rows=on_rows
+    def _reconcile(self, edits: Edits) -> NMFSummary:
+        if edits.summary is None:
+            raise ValueError(
+                f"{type(self).__name__} learns its units from the data: call fit before you set "
+                "components_"
             )
-        H = self.components_.astype(float) / objective.unit**0.5
-        with one_blas_thread():
-            if objective.quadratic and readout is _coefficients:
-                W = rows.fill(np.empty((rows.n_rows, width)), least_squares, objective, H)
-                return np.multiply(W, objective.unit**0.5, out=W)
-            problem = fix_components(objective, padded(H, objective.dtype))
-            return rows.per_row(
-                np.empty((0, width)), _read_out, readout, problem, H, self.tol or 1e-4
-            )
+        follow_component_count(edits)
+        size = float(edits.values["components_"].max()) / edits.summary.unit**0.5
+        if "components_" in edits.names and not 1 / _COMPONENT_REACH < size < _COMPONENT_REACH:
+            raise ValueError("components_ is all zeros, or far from the size of the data")
+        return edits.summary
+
+    def _read(self, data: CheckedRows, readout: Readout, width: int) -> np.ndarray:
+        self._check_columns(data.rows)
+        return read_out(data, self._summary, self.components_, readout, width, self.tol)
 
     @framed
     @per_row
     def transform(self, X: Data, weights: ArrayLike | None = None) -> np.ndarray:
         """The coefficients W that fit X best under the model's loss, with H fixed."""
         self._check_fitted()
-        rows = self._rows(X, weights)
-        W = self._read(rows, _coefficients, self.n_components_)
-        return W.astype(np.promote_types(rows.float_type, self.components_.dtype), copy=False)
+        data = self._rows(X, weights)
+        W = self._read(data, coefficients, self.n_components_)
+        return W.astype(np.promote_types(data.rows.float_type, self.components_.dtype), copy=False)
 
     @rebuilding
     def inverse_transform(self, X: Data) -> np.ndarray:
@@ -250,14 +247,6 @@ class Factorisation(Transformer):
 
     def _n_outputs(self) -> int:
         return self.n_components_
-
-    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
-        objective, d = self._objective, self.n_features_in_
-        vectors = [(v, (d,)) for v in (objective.scales, objective.emphases, objective.levels)]
-        return [
-            *((self.components_, (k, d)) for k in (objective.rank, self.n_components_)),
-            *vectors,
-        ]
 
 
 def _check_factor(values: Any, name: str, shape: tuple[int, int]) -> np.ndarray:

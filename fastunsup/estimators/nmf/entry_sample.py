@@ -1,26 +1,38 @@
-"""A fixed random sample of rows × columns, on which a robust fit learns its scales."""
+"""Random samples of X's entries, from which a fit learns its levels and scales."""
 
 import numpy as np
 
 from ...kernels.nmf.loss_terms import LOSS
 from ...rows import Block, Rows
-from .objective import Problem
+from .factoriser import Coefficients, Iterate
 
+# A sample aims at this many entries, and takes at least this many rows and columns if X has them.
 _ENTRIES, _SIDE = 1 << 16, 256
+# The columns' levels come from this range of numbers of rows.
+_LEVEL_ROWS = 32, 1024
+# Ignored values count after all in a column where the others make up less than this share.
+_LEAST_USUAL_SHARE = 0.1
+# A column's ceiling is at least this many times its own median.
+_LEAST_CEILING = 3
+# A column whose sample is all zeros may have other values, so each column's level takes in the
+# overall level with the weight of this many entries.
+_BORROWED_ENTRIES = 0.1
 
 
-def _at_rows(block: Block, indices: np.ndarray) -> np.ndarray:
+def _places_in(block: Block, indices: np.ndarray) -> np.ndarray:
     return indices[(indices >= block.start) & (indices < block.start + len(block.X))] - block.start
 
 
 def _entries(block: Block, indices: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    places = np.ix_(_at_rows(block, indices), columns)
+    """Return the block's part of a sample, with NaN for entries that have no weight."""
+    places = np.ix_(_places_in(block, indices), columns)
     values = block.X[places].astype(float)
     return np.where(block.weights[places] > 0, values, np.nan) if block.weights.size else values
 
 
-def _row_state(block: Block, indices: np.ndarray) -> np.ndarray:
-    own, places = block.state["kept"], _at_rows(block, indices)
+def _sampled_records(block: Block, own: Coefficients, indices: np.ndarray) -> np.ndarray:
+    """Return for each sampled row its coefficients, then its scale, and last its loss."""
+    places = _places_in(block, indices)
     return np.vstack([own.W.point[:, places], own.scales[places], own.sums[LOSS, places]]).T
 
 
@@ -28,41 +40,47 @@ def _choose(count: int, total: int, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(total, min(count, total), replace=False))
 
 
-class Probe:
+class EntrySample:
+    """The observed entries in a fixed random choice of rows × columns."""
+
     def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
-        self.columns = _choose(max(_SIDE, _ENTRIES // rows.n_rows), rows.n_features, rng)
+        self.rows = rows
+        self._columns = _choose(max(_SIDE, _ENTRIES // rows.n_rows), rows.n_features, rng)
         self._indices = _choose(max(_SIDE, _ENTRIES // rows.n_features), rows.n_rows, rng)
-        values = rows.collect(_entries, self._indices, self.columns)
+        values = rows.collect(_entries, self._indices, self._columns)
         self._seen = ~np.isnan(values)
         self.values = values[self._seen]  # in the data's units
 
-    def fit_and_scales(self, rows: Rows, problem: Problem) -> tuple[np.ndarray, np.ndarray]:
-        """WH and the scale at each of `values`, in the engine's units."""
-        state = rows.collect(_row_state, self._indices).astype(problem.objective.dtype)
-        fit = state[:, :-2] @ problem.H.factor[:, self.columns]
-        return fit[self._seen], np.outer(state[:, -2], problem.H.scales[self.columns])[self._seen]
+    def _records(self, current: Iterate) -> np.ndarray:
+        return self.rows.collect(_sampled_records, current.coefficients, self._indices)
 
-    def row_norms(self, rows: Rows) -> np.ndarray:
-        """Of the residuals of whole rows, under a loss that is per sample."""
-        return np.sqrt(2 * rows.collect(_row_state, self._indices)[:, -1])
+    def fit_and_scales(self, current: Iterate) -> tuple[np.ndarray, np.ndarray]:
+        """Return WH and the scale at each of `values`, in the engine's units."""
+        route, H, _ = current.problem
+        records = self._records(current).astype(route.dtype)
+        fit = records[:, :-2] @ H.factor[:, self._columns]
+        return fit[self._seen], np.outer(records[:, -2], H.scales[self._columns])[self._seen]
+
+    def row_norms(self, current: Iterate) -> np.ndarray:
+        """Return the norm of each sampled row's whole residual, under a loss of whole rows."""
+        return np.sqrt(2 * self._records(current)[:, -1])
 
 
 def column_levels(
     rows: Rows, ignored: np.ndarray, ceiling: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Each column's mean over some rows, without the ignored values unless it has few others."""
+    """Estimate each column's mean, without the `ignored` values and with none above `ceiling`."""
     if rows.sparse:  # a sample would miss most columns
         return rows.summarise(lambda block: block.X.sum(axis=0).astype(float)) / rows.n_rows
-    indices = _choose(min(max(32, _ENTRIES // rows.n_features), 1024), rows.n_rows, rng)
+    indices = _choose(int(np.clip(_ENTRIES // rows.n_features, *_LEVEL_ROWS)), rows.n_rows, rng)
     values = rows.collect(_entries, indices, np.arange(rows.n_features))
     seen = ~np.isnan(values)
     usual = seen & ~np.isin(values, ignored)
-    counted = np.where(usual.sum(axis=0) > 0.1 * seen.sum(axis=0), usual, seen)
+    counted = np.where(usual.sum(axis=0) > _LEAST_USUAL_SHARE * seen.sum(axis=0), usual, seen)
+    counts = counted.sum(axis=0)
     if ceiling < np.inf:
-        middle = np.sort(np.where(counted, values, np.inf), axis=0)[
-            counted.sum(axis=0) // 2, range(rows.n_features)
-        ]
-        ceiling = np.maximum(ceiling, 3 * middle)
+        ordered = np.sort(np.where(counted, values, np.inf), axis=0)
+        ceiling = np.maximum(ceiling, _LEAST_CEILING * ordered[counts // 2, range(len(counts))])
     totals = np.where(counted, np.minimum(values, ceiling), 0).sum(axis=0)
-    # A column whose sample is all zeros may not be, so it borrows a little of the overall level.
-    return (totals + 0.1 * totals.sum() / max(counted.sum(), 1)) / (counted.sum(axis=0) + 0.1)
+    borrowed = _BORROWED_ENTRIES * totals.sum() / max(counts.sum(), 1)
+    return (totals + borrowed) / (counts + _BORROWED_ENTRIES)

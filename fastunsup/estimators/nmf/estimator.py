@@ -9,7 +9,8 @@ from ...rows import Rows
 from ..loop import Callback
 from ..validation import Seed, check_choice
 from .base import Factorisation, Plan
-from .data_summary import Census
+from .data_summary import DataSummary
+from .entry_sample import column_levels
 from .objective import Objective
 
 _BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
@@ -59,6 +60,7 @@ class NMF(Factorisation):
     """
 
     _input_tags: ClassVar = Factorisation._input_tags | {"sparse": True}
+    _name_in_file = "NMF"
 
     def __init__(
         self,
@@ -104,16 +106,14 @@ class NMF(Factorisation):
         return beta
 
     def _plan(
-        self, rows: Rows, objective: Objective, census: Census, rng: np.random.Generator
+        self, rows: Rows, objective: Objective, entries: DataSummary, rng: np.random.Generator
     ) -> Plan:
         check_choice("solver", self.solver, ["cd", "mu"])
         check_choice("shuffle", self.shuffle, [False, True])
-        if (beta := self._beta()) <= 0 and census.n_zeros:
+        if (beta := self._beta()) <= 0 and entries.n_zeros:
             raise ValueError(
-                f"X has {census.n_zeros} zeros, where the divergence for beta_loss ≤ 0 is "
+                f"X has {entries.n_zeros} zeros, where the divergence for beta_loss ≤ 0 is "
                 "infinite: add a small value to X, or mark them as missing with NaN"
             )
-        plain = self.solver == "mu"
-        dtype = rows.float_type if plain else objective.dtype
-        objective = objective._replace(beta=beta, plain=plain, dtype=dtype)
-        return super()._plan(rows, objective, census, rng)
+        levels = column_levels(rows, np.empty(0), np.inf, rng) / objective.unit
+        return Plan(objective._replace(levels=levels, beta=beta, plain=self.solver == "mu"))

@@ -5,204 +5,219 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ...kernels.nmf.factor import Factor, Penalty
+from ...kernels.nmf.factor import Factor, Penalty, as_factor, per_item
 from ...kernels.nmf.loss_terms import LOSS
 from ...kernels.nmf.sweep import Side, sweep_columns, sweep_rows
-from ...rows import Block, Rows
-from .objective import (
-    SQUARED,
-    Objective,
-    Prepared,
-    Problem,
-    as_factor,
-    fix_components,
-    per_item,
-    prepare,
-    weigh_rows,
-)
+from ...rows import Block, RowState
+from .objective import Objective
+from .route import SQUARED, Route
+from .scaled_rows import ScaledBlock, ScaledRows
+from .steps import Problem, fix_components, gram_of, step
 
-_CANCELLATION = 1e4  # roundings of ‖X‖²
-_WINDOW = 10  # iterations over which progress is judged
-_NEGLIGIBLE = 1e-8  # of ‖X‖²
+# A loss from the Gram matrices is trusted while it exceeds this many roundings of ‖X‖².
+_CANCELLATION = 1e4
+# Progress is judged over this many iterations, since momentum makes single ones uneven.
+_WINDOW = 10
+# A loss below this share of ‖X‖² counts as zero, so that an exact fit converges.
+_NEGLIGIBLE = 1e-8
+# A tuner is asked every few iterations, less often while it changes nothing, and in the end never.
 _TUNING_GAP, _SETTLED_GAP, _MOST_TUNINGS = 3, 12, 40
+# Momentum follows Ang and Gillis (2019). It and its ceiling grow with each kept step. A dropped
+# step shrinks it, and sets the ceiling to the value that failed.
+_FIRST_MOMENTUM, _MOMENTUM_GROWTH, _CEILING_GROWTH, _MOMENTUM_SHRINK = 0.5, 1.05, 1.01, 1.5
 
 
 class Coefficients(NamedTuple):
-    """What a block keeps for its rows."""
+    """The fit's record for a block of rows. All is padded as a factor is."""
 
-    W: Factor
-    scales: np.ndarray
-    emphases: np.ndarray
-    sums: np.ndarray  # of the last sweep over the rows
+    W: Factor  # Wᵀ
+    scales: np.ndarray  # the scale of each row's residuals, for the adaptive loss
+    emphases: np.ndarray  # each row's weight in a step on H
+    sums: np.ndarray  # the rule's sums for each row, from the last sweep over the rows
 
     def side(self) -> Side:
         return Side(self.W.point, self.scales, self.emphases)
 
 
+class Start(NamedTuple):
+    H: np.ndarray
+    coefficients: RowState[Coefficients]
+
+
 class Summary(NamedTuple):
-    products: np.ndarray  # Wᵀ times the operands
-    gram: np.ndarray
-    sums: np.ndarray  # by column
-    loss: float  # with the penalty on W; without the data's part if there is no rule
+    """What a step on H needs of the rows. The blocks' summaries add up."""
+
+    products: np.ndarray  # Wᵀ times the sweep's operands
+    gram: np.ndarray  # what `gram_of` returns for W
+    sums: np.ndarray  # the rule's sums for each column
+    loss: float  # the penalty on W, plus the data's loss unless that comes from the Gram matrices
+
+
+class Iterate(NamedTuple):
+    """Both factors at one point of the fit, and the summary of the rows there."""
+
+    problem: Problem
+    coefficients: RowState[Coefficients]
+    summary: Summary
 
 
 class Tuner(Protocol):
-    def tune(self, rows: Rows, problem: Problem, summary: Summary) -> Objective | None:
-        """The objective with new scales, or None if they have settled."""
+    """Learns the scales of a robust loss while the factors are fitted."""
+
+    def tune(self, current: Iterate) -> tuple[Objective, RowState[Coefficients]] | None:
+        """Return the objective and the records with new scales, or None if they have settled."""
 
 
 def start_coefficients(values: np.ndarray, dtype: np.dtype) -> Coefficients:
+    """Return the record for Wᵀ = `values`, where every row has scale and weight 1."""
     ones = per_item(np.ones(values.shape[1]), dtype)
-    return Coefficients(as_factor(values, dtype), ones, ones, np.empty(0))
+    return Coefficients(as_factor(values, dtype), ones, ones.copy(), np.empty(0))
 
 
-def prepared_rows(block: Block, objective: Objective) -> Prepared:
-    return block.derived(objective.dtype, lambda: prepare(block.X, block.weights, objective))
-
-
-def _summarise(block: Block, problem: Problem, key: str = "kept") -> Summary:
-    (objective, H, _), own, n_rows = problem, block.state[key], len(block.X)
-    prepared, loss = prepared_rows(block, objective), 0.0
+def _summarise(
+    block: ScaledBlock, own: Coefficients, problem: Problem
+) -> tuple[Coefficients, Summary]:
+    (route, H, _), objective = problem, problem.objective
+    n_rows, loss = len(block.row_weights), 0.0
     if objective.row_loss:
-        sums = sweep_rows(prepared.data, own.side(), H, SQUARED, 0).sums
-        losses, emphases = weigh_rows(sums[LOSS, :n_rows], prepared, objective)
-        own, loss = own._replace(sums=sums), losses.sum()
-    if objective.row_loss or block.weights.size:
-        emphases = emphases if objective.row_loss else prepared.emphases
-        block.state[key] = own = own._replace(emphases=per_item(emphases, objective.dtype))
-    found = sweep_columns(prepared.data, own.side(), H, objective.rule, objective.n_products)
-    if objective.rule and not objective.row_loss:
+        sums = sweep_rows(block.data, own.side(), H, SQUARED, 0).sums
+        losses, emphases = block.weigh(sums[LOSS, :n_rows], objective)
+        own, loss = own._replace(emphases=per_item(emphases, route.dtype), sums=sums), losses.sum()
+    elif block.data.trust.size:
+        own = own._replace(emphases=per_item(block.row_weights, route.dtype))
+    found = sweep_columns(block.data, own.side(), H, route.rule, route.n_products)
+    if route.rule and not objective.row_loss:
         loss = found.sums[LOSS, : len(objective.emphases)] @ objective.emphases
-    if objective.direct and not objective.rule:
-        loss = sweep_rows(prepared.data, own.side(), H, SQUARED, 0).sums[LOSS, :n_rows].sum()
+    if route.loss_from_residuals and not route.rule:
+        loss = sweep_rows(block.data, own.side(), H, SQUARED, 0).sums[LOSS, :n_rows].sum()
     loss += objective.on_rows.total(own.W.point, n_rows)
-    return Summary(found.products, objective.gram(own.side(), n_rows), found.sums, float(loss))
+    return own, Summary(found.products, gram_of(route, own.side(), n_rows), found.sums, float(loss))
 
 
-def _try_step(block: Block, problem: Problem, momentum: float) -> Summary:
-    (objective, H, gram), own = problem, block.state["kept"]
-    rule = None if objective.complete and objective.row_loss else objective.rule
-    data = prepared_rows(block, objective).data
-    products, sums = sweep_rows(data, own.side(), H, rule, objective.n_products)
-    penalty = Penalty(*objective.on_rows, 1 / own.emphases)
-    W = objective.step(own.W, len(block.X), products, gram, penalty, momentum)
-    block.state["trial"] = Coefficients(W, own.scales, own.emphases, sums)
-    return _summarise(block, problem, "trial")
+def _step_rows(
+    block: ScaledBlock, own: Coefficients, problem: Problem, momentum: float
+) -> tuple[Coefficients, Summary]:
+    route, H, gram = problem
+    products, sums = sweep_rows(block.data, own.side(), H, route.rule_for_rows, route.n_products)
+    penalty = Penalty(*route.objective.on_rows, 1 / own.emphases)
+    W = step(route, own.W, len(block.row_weights), products, gram, penalty, momentum)
+    return _summarise(block, Coefficients(W, own.scales, own.emphases, sums), problem)
 
 
-def _accept_step(block: Block) -> None:
-    block.state["kept"] = block.state.pop("trial")
-
-
-def _widen(block: Block) -> None:
-    own, dtype, n_rows = block.state["kept"], np.dtype(float), len(block.X)
+def _retyped(block: Block, own: Coefficients, dtype: np.dtype) -> Coefficients:
+    n_rows = len(block.X)
     wide = start_coefficients(own.W.point[:, :n_rows], dtype)
-    block.state["kept"] = wide._replace(scales=per_item(own.scales[:n_rows], dtype), sums=own.sums)
+    return wide._replace(scales=per_item(own.scales[:n_rows], dtype), sums=own.sums)
 
 
 class Factoriser:
-    """H and the summary of the last accepted step. Wᵀ is in the blocks' state.
+    """One run of NMF, which owns its scaled rows and both factors.
 
-    A step that raises the loss is dropped, and the next is taken without momentum (Ang and
-    Gillis 2019). `squares` is ‖X‖² in the engine's units.
+    A step that raises the loss is dropped, and the next is taken without momentum. `squares` is
+    ‖X‖² in the engine's units.
     """
 
     def __init__(
         self,
-        H: np.ndarray,
-        objective: Objective,
+        rows: ScaledRows,
+        route: Route,
+        start: Start,
         squares: float,
         tol: float,
         tuner: Tuner | None = None,
     ) -> None:
-        self.objective, self._squares, self._tol, self._tuner = objective, squares, tol, tuner
-        self._kept = self._trial = as_factor(H, objective.dtype)
-        self._n_features, self._loss = H.shape[1], np.nan
-        self._momentum, self._push, self._most_push = 0.0, 0.5, 1.0
-        self._n_steps, self._n_tunings, self._last_change, self._next_tuning = 0, 0, 0, _TUNING_GAP
+        self._rows, self._squares, self._tol, self._tuner = rows, squares, tol, tuner
+        self._kept = self._trial = as_factor(start.H, route.dtype)
+        self._n_features = start.H.shape[1]
+        # The next step has `_momentum`, which is `_push` unless the last step was dropped.
+        self._momentum, self._push, self._most_push = 0.0, _FIRST_MOMENTUM, 1.0
+        # Step 0 is on W alone, which comes first as in Lee and Seung.
+        self._n_steps, self._n_tunings, self._last_change, self._next_tuning = -1, 0, 0, _TUNING_GAP
+        self._measure(route, start.coefficients)
+        self._reported = self._loss
+
+    @property
+    def route(self) -> Route:
+        return self.current.problem.route
 
     @property
     def components(self) -> np.ndarray:
-        return self._kept.point[: self.objective.rank, : self._n_features]
+        return self._kept.point[: self.route.objective.rank, : self._n_features]
 
-    def _value(self, summary: Summary, problem: Problem) -> float:
-        objective, H = self.objective, problem.H.factor
-        value = summary.loss + objective.on_columns.total(H, self._n_features)
-        if objective.rule or objective.direct:
+    def _loss_at(self, point: Iterate) -> float:
+        (route, H, gram), _, summary = point
+        value = summary.loss + route.objective.on_columns.total(H.factor, self._n_features)
+        if route.rule or route.loss_from_residuals:
             return max(float(value), 0.0)
         # ‖X − WH‖² = ‖X‖² − 2⟨WᵀX, H⟩ + ⟨WᵀW, HHᵀ⟩
-        cross = np.vecdot(summary.products[0], H).sum(dtype=float)
-        fit = np.vdot(summary.gram.astype(float), problem.gram)
+        cross = np.vecdot(summary.products[0], H.factor).sum(dtype=float)
+        fit = np.vdot(summary.gram.astype(float), gram)
         return float(value + max(self._squares - 2 * cross + fit, 0) / 2)
 
-    def _measure(self, rows: Rows) -> None:
-        self._problem = fix_components(self.objective, self._kept.point)
-        self._summary = rows.summarise(_summarise, self._problem)
-        self._loss = self._value(self._summary, self._problem)
+    def _measure(self, route: Route, coefficients: RowState[Coefficients]) -> None:
+        """Take a route, and summarise the rows under it without moving either factor."""
+        self._rows.follow(route)
+        problem = fix_components(route, self._kept.point)
+        self.current = Iterate(problem, *self._rows.advance(_summarise, coefficients, problem))
+        self._loss = self._loss_at(self.current)
 
-    def _sharpen(self, rows: Rows) -> None:
-        """Rounding hides the progress that is left, so compute with more digits if possible."""
-        objective = self.objective
-        if objective.dtype.itemsize < rows.float_type.itemsize:
-            self._kept = as_factor(self.components, rows.float_type)
-            self.objective = objective._replace(dtype=rows.float_type)
-            rows.visit(_widen)
-        elif not objective.rule and not objective.direct:
-            self.objective = objective._replace(direct=True)
-        else:
-            return
-        self._measure(rows)
+    def _sharpen(self) -> None:
+        """Compute with more digits if possible, since rounding hides the progress that is left."""
+        if route := self.route.sharper(self._rows.given.float_type):
+            coefficients = self.current.coefficients
+            if route.dtype != self.route.dtype:
+                self._kept = as_factor(self.components, route.dtype)
+                coefficients = self._rows.given.new_state(_retyped, coefficients, route.dtype)
+            self._measure(route, coefficients)
 
-    def _step(self, rows: Rows) -> None:
-        problem = fix_components(self.objective, self._trial.point, self._problem.H)
-        summary = rows.summarise(_try_step, problem, self._momentum)
-        value, rounded_away = self._value(summary, problem), False
-        if value <= self._loss or self.objective.plain:
-            rows.visit(_accept_step)
-            self._kept, self._problem, self._summary = self._trial, problem, summary
-            self._loss = value
-            self._momentum = self._push = min(1.05 * self._push, self._most_push)
-            self._most_push = min(1.01 * self._most_push, 1.0)
-        else:
-            rounded_away = self._momentum == 0
-            self._most_push, self._push, self._momentum = self._push, self._push / 1.5, 0.0
-        cancels = (
-            2 * self._loss < _CANCELLATION * np.finfo(self.objective.dtype).eps * self._squares
+    def _step(self) -> bool:
+        """Step on W for the trial H. Return whether rounding now hides the loss's changes."""
+        route, problem = self.route, self.current.problem.with_components(self._trial.point)
+        trial = Iterate(
+            problem,
+            *self._rows.advance(_step_rows, self.current.coefficients, problem, self._momentum),
         )
-        if rounded_away or (cancels and not self.objective.rule):
-            self._sharpen(rows)
+        loss, rounded_away = self._loss_at(trial), False
+        if loss <= self._loss or route.objective.plain:
+            self._kept, self.current, self._loss = self._trial, trial, loss
+            self._momentum = self._push = min(_MOMENTUM_GROWTH * self._push, self._most_push)
+            self._most_push = min(_CEILING_GROWTH * self._most_push, 1.0)
+        else:
+            # In exact arithmetic, a step without momentum cannot raise the loss.
+            rounded_away = self._momentum == 0
+            self._most_push, self._momentum = self._push, 0.0
+            self._push /= _MOMENTUM_SHRINK
+        cancels = 2 * self._loss < _CANCELLATION * np.finfo(route.dtype).eps * self._squares
+        return rounded_away or (cancels and not route.rule)
 
-    def _tune(self, rows: Rows) -> None:
-        assert self._tuner is not None
-        objective = self._tuner.tune(rows, self._problem, self._summary)
-        self._next_tuning += _TUNING_GAP if objective else _SETTLED_GAP
-        if objective:
-            self.objective, self._last_change = objective, self._n_steps
+    def _tune(self, tuner: Tuner) -> None:
+        tuned = tuner.tune(self.current)
+        self._next_tuning += _TUNING_GAP if tuned else _SETTLED_GAP
+        if tuned:
+            objective, coefficients = tuned
+            self._measure(self.route.for_objective(objective), coefficients)
+            self._reported, self._last_change = self._loss, self._n_steps
             self._n_tunings += 1
-            self._measure(rows)
-            self._reported = self._loss
 
-    def summarise(self, rows: Rows) -> float:
-        if np.isnan(self._loss):
-            self._measure(rows)
-            self._reported = self._loss
-            self._step(rows)  # on W alone, which comes first as in Lee and Seung
-            return self._reported
+    def summarise(self) -> float:
         before = self._reported
-        self._step(rows)
+        if self._step():
+            self._sharpen()
         self._n_steps += 1
+        if not self._n_steps:
+            return before
         # A kept step never raises the loss. A new measurement with more digits can still come
         # out a rounding above the last, and is then reported once it has fallen below that.
-        self._reported = self._loss if self.objective.plain else min(self._loss, before)
+        self._reported = self._loss if self.route.objective.plain else min(self._loss, before)
         if self._tuner and self._n_steps == self._next_tuning and self._n_tunings < _MOST_TUNINGS:
-            self._tune(rows)
+            self._tune(self._tuner)
         return self._reported
 
-    def update(self, rows: Rows) -> None:
-        products, gram, _, _ = self._summary
-        penalty = Penalty(*self.objective.on_columns, 1 / self._problem.H.emphases)
-        self._trial = self.objective.step(
-            self._kept, self._n_features, products, gram, penalty, self._momentum
+    def update(self) -> None:
+        (route, H, _), _, (products, gram, _, _) = self.current
+        penalty = Penalty(*route.objective.on_columns, 1 / H.emphases)
+        self._trial = step(
+            route, self._kept, self._n_features, products, gram, penalty, self._momentum
         )
 
     def has_converged(self, losses: Sequence[float]) -> bool:

@@ -1,44 +1,40 @@
 """The estimator for NMF under a robust loss."""
 
+from typing import Any
+
 import numpy as np
 
-from ...kernels.nmf.loss_terms import LOSS
 from ...kernels.nmf.robust_losses import LOSSES, Loss
-from ...kernels.nmf.sweep import entry_weights, sweep_rows
 from ...rows import Rows
+from ..attributes import Edits
 from ..inputs import Data
 from ..loop import Callback
 from ..methods import per_row
 from ..validation import Seed, check_choice, check_non_negative
+from .atoms import find_atoms
 from .base import Factorisation, Plan
-from .coefficients import Solution
-from .data_summary import Census
-from .entry_sample import Probe, column_levels
-from .objective import SQUARED, Objective, Problem, weigh_rows
-from .outliers import Mixture, find_atoms
+from .data_summary import DataSummary
+from .entry_sample import EntrySample, column_levels
+from .factoriser import Tuner
+from .objective import Objective
+from .outliers import Mixture
+from .readouts import Readout, trust, untrusted_residuals
 from .scales import FallingScale
+from .summary import NMFSummary
 
-_CEILING = 30  # times the median: larger values do not set the unit
-
-
-def _weights(solution: Solution, problem: Problem) -> np.ndarray:
-    objective, data, side = problem.objective, solution.prepared.data, solution.side()
-    weights = entry_weights(data, side, problem.H, objective.residual_rule or SQUARED)
-    if objective.row_loss:
-        losses = sweep_rows(data, side, problem.H, SQUARED, 0).sums[LOSS, : len(weights)]
-        weights *= weigh_rows(losses, solution.prepared, objective)[1][:, None]
-    return weights
-
-
-def _sparse_error(solution: Solution, problem: Problem) -> np.ndarray:
-    X, objective = solution.prepared.data.X, problem.objective
-    residuals = X - solution.W @ problem.H.factor[: objective.rank, : X.shape[1]]
-    return np.nan_to_num((1 - _weights(solution, problem)) * residuals) * objective.unit
+# For the unit and the columns' levels, values count as at most this many times the median.
+_CEILING = 30
+# The unit is at least this share of ‖X‖, so that the squares of outliers fit in float64.
+_LEAST_UNIT = 1e-100
+# A scale that a user sets must be within this factor of the unit, so that its square fits float32.
+_SCALE_REACH = 1e9
+# A user's loss is checked at these sizes, which miss the round numbers where losses have corners.
+_CHECKED_SIZES = np.geomspace(0.013, 97, 60)
 
 
 def _check_loss(loss: Loss) -> Loss:
-    """The engine lowers the loss only if the weights are what `Loss` says they are."""
-    sizes, step = np.geomspace(0.013, 97, 60), 1e-6
+    """Raise unless the weights are what `Loss` asks for, since only then do steps lower it."""
+    sizes, step = _CHECKED_SIZES, 1e-6
     weights = np.broadcast_to(loss.weight(sizes), sizes.shape)
     if not (weights[0] <= 1 and weights[-1] >= 0 and (np.diff(weights) <= 1e-12).all()):
         raise ValueError(f"The weight of the loss {loss!r} must lie from 0 to 1, and never rise")
@@ -74,6 +70,14 @@ class RobustNMF(Factorisation):
         ‖X − WH‖ over the observed entries, outliers included.
     """
 
+    _name_in_file = "RobustNMF"
+    _numbers = *Factorisation._numbers, "scale_"
+    _findings = "outlier_share_", "outlier_values_"
+
+    scale_: float
+    outlier_share_: float
+    outlier_values_: np.ndarray
+
     def __init__(
         self,
         n_components: int | str | None = "auto",
@@ -106,35 +110,47 @@ class RobustNMF(Factorisation):
         self.n_threads = n_threads
 
     def _plan(
-        self, rows: Rows, objective: Objective, census: Census, rng: np.random.Generator
+        self, rows: Rows, objective: Objective, entries: DataSummary, rng: np.random.Generator
     ) -> Plan:
         if not isinstance(self.loss, Loss):
             check_choice("loss", self.loss, ["adaptive", *LOSSES])
         if self.scale is not None and check_non_negative("scale", self.scale) == 0:
             raise ValueError("scale must be positive, or None to learn it")
-        probe = Probe(rows, rng)
-        atoms = find_atoms(probe.values) if self.loss == "adaptive" else np.empty(0)
-        usual = probe.values[~np.isin(probe.values, atoms)]
+        sample = EntrySample(rows, rng)
+        atoms = find_atoms(sample.values) if self.loss == "adaptive" else np.empty(0)
+        usual = sample.values[~np.isin(sample.values, atoms)]
         ceiling = _CEILING * np.median(usual[usual > 0]) if usual.any() else np.inf
         unit = np.sqrt(np.mean(np.minimum(usual, ceiling) ** 2)) if usual.any() else objective.unit
-        objective = objective._replace(unit=max(float(unit), 1e-100 * census.squares**0.5))
+        objective = objective._replace(unit=max(float(unit), _LEAST_UNIT * entries.squares**0.5))
         objective = objective._replace(
             levels=column_levels(rows, atoms, ceiling, rng) / objective.unit
         )
         fixed = self.scale and self.scale / objective.unit
         if self.loss == "adaptive":
-            mixture = Mixture(probe, atoms, objective.unit, fixed)
+            mixture = Mixture(sample, atoms, objective.unit, fixed)
             return Plan(mixture.start(objective), mixture)
         loss = _check_loss(self.loss) if isinstance(self.loss, Loss) else LOSSES[self.loss]
-        tuner = FallingScale(loss, fixed, probe)
+        tuner = FallingScale(loss, fixed, sample)
         return Plan(tuner.start(objective), tuner)
 
-    def _learned(self, plan: Plan) -> None:
-        self.scale_ = float(np.median(self._objective.scales) * self._objective.unit)
-        for name in "outlier_share_", "outlier_values_":  # of an earlier fit
-            vars(self).pop(name, None)
-        if isinstance(plan.tuner, Mixture):
-            self.outlier_share_, self.outlier_values_ = plan.tuner.findings()
+    def _learned(self, summary: NMFSummary, tuner: Tuner | None) -> dict[str, Any]:
+        findings = tuner.findings() if isinstance(tuner, Mixture) else ()
+        return {"scale_": summary.scale, **dict(zip(self._findings, findings, strict=False))}
+
+    def _reconcile(self, edits: Edits) -> NMFSummary:
+        summary = super()._reconcile(edits)
+        if "scale_" not in edits.names:
+            return summary
+        edits.values["scale_"] = scale = check_non_negative("scale_", edits.values.get("scale_"))
+        least, most = summary.unit / _SCALE_REACH, summary.unit * _SCALE_REACH
+        if not least <= scale <= most:
+            raise ValueError(f"scale_ must be from {least:.3g} to {most:.3g}, not {scale!r}")
+        return summary._replace(column_scales=summary.column_scales * (scale / summary.scale))
+
+    def _for_each_entry(self, X: Data, readout: Readout) -> np.ndarray:
+        data = self._rows(X, None)
+        found = self._read(data, readout, data.rows.n_features)
+        return found.astype(data.rows.float_type, copy=False)
 
     @per_row
     def entry_weights(self, X: Data) -> np.ndarray:
@@ -142,8 +158,7 @@ class RobustNMF(Factorisation):
 
         Under the adaptive loss, 1 minus this is the probability that the entry is an outlier.
         """
-        rows = self._rows(X, None)
-        return self._read(rows, _weights, rows.n_features).astype(rows.float_type, copy=False)
+        return self._for_each_entry(X, trust)
 
     @per_row
     def sparse_error(self, X: Data) -> np.ndarray:
@@ -151,5 +166,4 @@ class RobustNMF(Factorisation):
 
         Under "l1-regularized" this is S, the residuals shrunk towards zero by λ / 2 = `scale_`.
         """
-        rows = self._rows(X, None)
-        return self._read(rows, _sparse_error, rows.n_features).astype(rows.float_type, copy=False)
+        return self._for_each_entry(X, untrusted_residuals)

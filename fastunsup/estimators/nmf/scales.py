@@ -2,47 +2,45 @@
 
 import numpy as np
 
-from ...kernels.nmf.loss_terms import Rule
 from ...kernels.nmf.robust_losses import Loss
-from ...rows import Rows
-from .entry_sample import Probe
-from .factoriser import Summary
-from .objective import Objective, Problem
+from ...rows import RowState
+from .entry_sample import EntrySample
+from .factoriser import Coefficients, Iterate
+from .objective import Objective
 
-# A step can move a residual by about the scale, so the scale comes down gradually, and a learned
-# one has a floor. A smaller scale never raises the loss.
-_DECAY, _FLOOR = 0.6, 0.005
+# A learned scale is at least this many units, since a step moves a residual by about the scale.
+LEAST_SCALE = 0.005
+# For the same reason the scale comes down gradually, by at most this factor at a time.
+_DECAY = 0.6
+# A learned scale changes only if it falls below this share, so that the objective comes to rest.
+_WORTH_A_CHANGE = 0.95
 
 
 class FallingScale:
-    """Goes down to `fixed`, or else follows the loss's own rule as long as that falls."""
+    """Lowers the scale to `fixed`, or else by the loss's own rule. That never raises the loss."""
 
-    def __init__(self, loss: Loss, fixed: float | None, probe: Probe) -> None:
-        self._loss, self._fixed, self._probe = loss, fixed, probe
+    def __init__(self, loss: Loss, fixed: float | None, sample: EntrySample) -> None:
+        self._loss, self._fixed, self._sample = loss, fixed, sample
 
     def start(self, objective: Objective) -> Objective:
-        n_features = len(objective.scales)
-        first = np.linalg.norm(
-            np.maximum(objective.levels, 1), 2 if self._loss.per_sample else np.inf
-        )
-        objective = objective._replace(scales=np.full(n_features, max(first, self._fixed or 0)))
-        if self._loss.per_sample:
-            return objective._replace(row_loss=self._loss)
-        return objective._replace(residual_rule=Rule(type(self._loss)))
+        """Begin with a scale as large as the data, under which the loss is nearly squared loss."""
+        order = 2 if self._loss.per_sample else np.inf
+        first = max(np.linalg.norm(np.maximum(objective.levels, 1), order), self._fixed or 0)
+        scales = np.full(len(objective.scales), first)
+        return objective._replace(scales=scales, robust_loss=self._loss)
 
-    def _learned(self, rows: Rows, problem: Problem) -> float:
+    def _learned(self, current: Iterate) -> float:
         if self._loss.per_sample:
-            sizes = self._probe.row_norms(rows)
+            sizes = self._sample.row_norms(current)
         else:
-            fit, _ = self._probe.fit_and_scales(rows, problem)
-            sizes = abs(self._probe.values / problem.objective.unit - fit)
+            fit, _ = self._sample.fit_and_scales(current)
+            sizes = abs(self._sample.values / current.problem.objective.unit - fit)
         sizes = sizes[sizes > 0]  # zeros that are fitted exactly say nothing of the noise
-        return max(self._loss.scale(sizes), _FLOOR) if sizes.size else np.inf
+        return max(self._loss.scale(sizes), LEAST_SCALE) if sizes.size else np.inf
 
-    def tune(self, rows: Rows, problem: Problem, summary: Summary) -> Objective | None:
-        scales = problem.objective.scales
-        goal = self._fixed or self._learned(rows, problem)
-        # A learned scale lets small changes go, so that the objective comes to stand still.
-        if not goal < (1 if self._fixed else 0.95) * scales[0]:
+    def tune(self, current: Iterate) -> tuple[Objective, RowState[Coefficients]] | None:
+        objective, goal = current.problem.objective, self._fixed or self._learned(current)
+        if not goal < (1 if self._fixed else _WORTH_A_CHANGE) * objective.scales[0]:
             return None
-        return problem.objective._replace(scales=np.maximum(goal, _DECAY * scales))
+        scales = np.maximum(goal, _DECAY * objective.scales)
+        return objective._replace(scales=scales), current.coefficients

@@ -1,130 +1,142 @@
-"""Starting factors. Each start leaves Wᵀ in the blocks' state and returns H."""
+"""The starting factors of NMF, in the engine's units."""
 
 import numpy as np
 
-from ...kernels.nmf.factor import padded
+from ...kernels.nmf.factor import padded, per_item
 from ...kernels.nmf.loss_terms import Rule, filled
-from ...kernels.nmf.sweep import sweep_columns, sweep_rows
-from ...rows import Block, Rows
+from ...kernels.nmf.sweep import Side, sweep_columns, sweep_rows
+from ...rows import Block
 from ..loop import iterate
-from .factoriser import Factoriser, prepared_rows, start_coefficients
-from .objective import Elastic, Objective
+from .factoriser import Coefficients, Factoriser, Start, start_coefficients
+from .objective import Elastic
+from .route import Route
+from .scaled_rows import ScaledBlock, ScaledRows
 
-NNDSVD = "nndsvd", "nndsvda", "nndsvdar"
+# For each variant of NNDSVD, what it puts in place of zeros, as a share of a typical entry.
+NNDSVD = {"nndsvd": 0.0, "nndsvda": 1.0, "nndsvdar": 0.02}
+# NNDSVD counts smaller entries as zero.
+_NNDSVD_ZERO = 1e-6
+# The randomised SVD follows this many more directions than the rank, for this many steps.
 _OVERSAMPLING, _POWER_STEPS = 8, 3
-_SQUARED_STEPS, _LIFT = (12, 100), 0.05
+# A start for another divergence takes a tenth of `max_iter` steps of squared loss, within limits.
+_ITERATIONS_PER_SQUARED_STEP, _SQUARED_STEPS = 10, (12, 100)
+# Multiplicative steps cannot leave zero, so entries are lifted to this share of their item's mean.
+_LIFT, _LEAST_LIFTED = 0.05, 1e-12
+_LEAST_NORM = 1e-30  # stands in for a norm of zero in a ratio
+_SEEDS = 1 << 62
 
 
-def _keep(block: Block, values: np.ndarray, objective: Objective) -> None:
-    block.state["kept"] = start_coefficients(values, objective.dtype)
+def _random_rows(block: Block, route: Route, seed: int) -> Coefficients:
+    rank = route.objective.rank
+    return start_coefficients(block.uniforms(seed, rank).T * 2 / rank**0.5, route.dtype)
 
 
-def _random_rows(block: Block, objective: Objective, seed: int) -> None:
-    _keep(block, block.uniforms(seed, objective.rank).T * 2 / objective.rank**0.5, objective)
+def random_start(rows: ScaledRows, route: Route, rng: np.random.Generator) -> Start:
+    """Draw uniform factors whose product has the columns' typical levels."""
+    rank, levels = route.objective.rank, route.objective.levels
+    coefficients = rows.given.new_state(_random_rows, route, int(rng.integers(_SEEDS)))
+    return Start(rng.random((rank, len(levels))) * (2 / rank**0.5 * levels), coefficients)
 
 
-def random_start(rows: Rows, objective: Objective, rng: np.random.Generator) -> np.ndarray:
-    """Uniform factors whose product has the columns' typical levels."""
-    rows.visit(_random_rows, objective, int(rng.integers(1 << 62)))
-    return rng.random((objective.rank, rows.n_features)) * (
-        2 / objective.rank**0.5 * objective.levels
-    )
+def _given_rows(block: Block, route: Route, W: np.ndarray) -> Coefficients:
+    return start_coefficients(W[block.start : block.start + len(block.X)].T, route.dtype)
 
 
-def _given_rows(block: Block, objective: Objective, W: np.ndarray) -> None:
-    _keep(block, W[block.start : block.start + len(block.X)].T, objective)
+def _even_rows(block: Block, route: Route, level: float) -> Coefficients:
+    return start_coefficients(np.full((route.objective.rank, len(block.X)), level), route.dtype)
 
 
-def _even_rows(block: Block, objective: Objective, level: float) -> None:
-    _keep(block, np.full((objective.rank, len(block.X)), level), objective)
-
-
-def given_start(
-    rows: Rows, objective: Objective, W: np.ndarray | None, H: np.ndarray
-) -> np.ndarray:
-    """Without W, all its entries start equal. The first step is on W alone."""
+def given_start(rows: ScaledRows, route: Route, W: np.ndarray | None, H: np.ndarray) -> Start:
+    """Start from the user's factors. Without W its entries start equal, and it moves first."""
+    objective = route.objective
     H = H / objective.unit**0.5
     if W is None:
-        rows.visit(_even_rows, objective, objective.levels.sum() / H.sum())
-    else:
-        rows.visit(_given_rows, objective, W / objective.unit**0.5)
-    return H
+        return Start(H, rows.given.new_state(_even_rows, route, objective.levels.sum() / H.sum()))
+    return Start(H, rows.given.new_state(_given_rows, route, W / objective.unit**0.5))
 
 
-def _power_step(block: Block, objective: Objective, axes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """YX and YYᵀ for Y = axes·Xᵀ, which stays in the block."""
-    data, n_rows = prepared_rows(block, objective).data, len(block.X)
-    rule = None if objective.complete else Rule(filled)
-    even = objective._replace(scales=objective.levels, emphases=np.ones(axes.shape[1]))
-    H = even.columns(padded(axes, objective.dtype))
-    W = start_coefficients(np.zeros((len(axes), n_rows)), objective.dtype).side()
-    (Y,) = sweep_rows(data, W, H, rule, 1).products
-    (back,) = sweep_columns(data, W._replace(factor=Y), H, rule, 1).products
-    block.state["scores"] = scores = Y[: len(axes), :n_rows].astype(float)
-    return back[: len(axes), : axes.shape[1]].astype(float), scores @ scores.T
+def _power_step(
+    block: ScaledBlock, route: Route, axes: np.ndarray
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Keep the scores Y = axes·Xᵀ as the block's record, and return YX and YYᵀ as its summary."""
+    (n_axes, n_features), n_rows, dtype = axes.shape, len(block.row_weights), route.dtype
+    rule = None if route.complete else Rule(filled)
+    levels, ones = per_item(route.objective.levels, dtype), per_item(np.ones(n_features), dtype)
+    H = Side(padded(axes, dtype), levels, ones)
+    W = start_coefficients(np.zeros((n_axes, n_rows)), dtype).side()
+    (Y,) = sweep_rows(block.data, W, H, rule, 1).products
+    (back,) = sweep_columns(block.data, W._replace(factor=Y), H, rule, 1).products
+    scores = Y[:n_axes, :n_rows].astype(float)
+    return scores, (back[:n_axes, :n_features].astype(float), scores @ scores.T)
 
 
 def _signed_squares(values: np.ndarray) -> np.ndarray:
-    """The squared norms of each row's positive part, and of its negative part."""
+    """Return the squared norms of each row's positive part, and of its negative part."""
     return np.square([np.maximum(values, 0), np.minimum(values, 0)]).sum(axis=2)
 
 
-def _turn_scores(block: Block, turn: np.ndarray) -> np.ndarray:
-    block.state["scores"] = turn @ block.state["scores"]
-    return _signed_squares(block.state["scores"])
+def _turned(_: Block, scores: np.ndarray, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scores = turn @ scores
+    return scores, _signed_squares(scores)
 
 
 def _filled(values: np.ndarray, fill: np.ndarray | float) -> np.ndarray:
-    return np.where(values > 1e-6, values, fill)
+    return np.where(values > _NNDSVD_ZERO, values, fill)
 
 
-def _keep_scores(
-    block: Block, objective: Objective, factors: np.ndarray, fill: float, seed: int | None
-) -> None:
-    spread = 1 if seed is None else block.uniforms(seed, objective.rank).T
-    _keep(block, _filled(block.state.pop("scores") * factors[:, None], fill * spread), objective)
+def _from_scores(
+    block: Block,
+    scores: np.ndarray,
+    route: Route,
+    factors: np.ndarray,
+    fill: float,
+    seed: int | None,
+) -> Coefficients:
+    spread = 1 if seed is None else block.uniforms(seed, route.objective.rank).T
+    return start_coefficients(_filled(scores * factors[:, None], fill * spread), route.dtype)
 
 
-def nndsvd_start(
-    rows: Rows, objective: Objective, name: str, rng: np.random.Generator
-) -> np.ndarray:
-    """The larger signed half of each singular pair (Boutsidis and Gallopoulos 2008).
+def nndsvd_start(rows: ScaledRows, route: Route, name: str, rng: np.random.Generator) -> Start:
+    """Take the larger signed half of each singular pair (Boutsidis and Gallopoulos 2008).
 
     A column's level stands in for its missing entries.
     """
-    rank, levels = objective.rank, objective.levels
-    back = rng.normal(size=(min(rank + _OVERSAMPLING, rows.n_features), rows.n_features))
+    rank, levels = route.objective.rank, route.objective.levels
+    back = rng.normal(size=(min(rank + _OVERSAMPLING, len(levels)), len(levels)))
     for _ in range(_POWER_STEPS):
         axes = np.linalg.qr(back.T)[0].T
-        back, gram = rows.summarise(_power_step, objective, axes)
+        scores, sums = rows.advance(_power_step, route, axes)
+        back, gram = sums
     turn = np.linalg.eigh(gram)[1].T[::-1][:rank]
     axes = turn @ axes
-    left, right = np.sqrt(rows.summarise(_turn_scores, turn)), np.sqrt(_signed_squares(axes))
+    scores, squares = rows.given.advance(_turned, scores, turn)
+    left, right = np.sqrt(squares), np.sqrt(_signed_squares(axes))
     half = (left * right).argmax(axis=0), np.arange(rank)
     signs, left, right = 1 - 2 * half[0], left[half], right[half]
-    balance = np.sqrt(np.maximum(right, 1e-30) / np.maximum(left, 1e-30))
-    fill = {"nndsvd": 0, "nndsvda": 1, "nndsvdar": 0.02}[name] * levels.mean() / rank**0.5
-    seed = int(rng.integers(1 << 62)) if name == "nndsvdar" else None
-    rows.visit(_keep_scores, objective, signs * balance, fill, seed)
+    balance = np.sqrt(np.maximum(right, _LEAST_NORM) / np.maximum(left, _LEAST_NORM))
+    fill = NNDSVD[name] * levels.mean() / rank**0.5
+    seed = int(rng.integers(_SEEDS)) if name == "nndsvdar" else None
+    coefficients = rows.given.new_state(_from_scores, scores, route, signs * balance, fill, seed)
     spread = 1 if seed is None else rng.random(axes.shape)
-    return _filled(axes * (signs / balance)[:, None], fill * spread)
+    return Start(_filled(axes * (signs / balance)[:, None], fill * spread), coefficients)
 
 
 def _lifted(factor: np.ndarray) -> np.ndarray:
-    return np.maximum(factor, _LIFT * factor.mean(axis=0) + 1e-12)
+    return np.maximum(factor, _LIFT * factor.mean(axis=0) + _LEAST_LIFTED)
 
 
-def _lift_rows(block: Block, objective: Objective) -> None:
-    W = block.state["kept"].W.point[: objective.rank, : len(block.X)]
-    _keep(block, _lifted(W), objective)
+def _lifted_rows(block: Block, own: Coefficients, route: Route) -> Coefficients:
+    W = own.W.point[: route.objective.rank, : len(block.X)]
+    return start_coefficients(_lifted(W), route.dtype)
 
 
 def by_squared_loss(
-    rows: Rows, objective: Objective, H: np.ndarray, squares: float, max_iter: int
-) -> np.ndarray:
+    rows: ScaledRows, route: Route, start: Start, squares: float, max_iter: int
+) -> Start:
     """Improve a start for another divergence by steps of HALS, which go much further."""
-    squared = objective._replace(beta=2.0, on_rows=Elastic(), on_columns=Elastic())
-    run = Factoriser(H, squared, squares, tol=0)
-    iterate(run, rows, int(np.clip(max_iter // 10, *_SQUARED_STEPS)))
-    rows.visit(_lift_rows, objective)
-    return _lifted(run.components)
+    squared = route.objective._replace(beta=2.0, on_rows=Elastic(), on_columns=Elastic())
+    run = Factoriser(rows, route.for_objective(squared), start, squares, tol=0)
+    del start  # its W is as large as the run's
+    iterate(run, int(np.clip(max_iter // _ITERATIONS_PER_SQUARED_STEP, *_SQUARED_STEPS)))
+    coefficients = rows.given.new_state(_lifted_rows, run.current.coefficients, route)
+    return Start(_lifted(run.components), coefficients)

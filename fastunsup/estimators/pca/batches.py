@@ -38,13 +38,13 @@ def tally(block: Block) -> Tally:
     )
 
 
-class Summary(NamedTuple):
+class RowsSoFar(NamedTuple):
     weight: float
     mean: np.ndarray
     root: np.ndarray  # at most d rows R, with RᵀR = Σw(x − mean)(x − mean)ᵀ
 
 
-def extend(summary: Summary | None, rows: Rows) -> Summary:
+def extend(summary: RowsSoFar | None, rows: Rows) -> RowsSoFar:
     check_memory(32 * min(rows.n_rows, rows.n_features) * rows.n_features, "PCA in batches")
     rows, tall = in_dense_pieces(rows), rows.n_rows > 4 * rows.n_features
     columns = scatter(rows, FLOAT64, diagonal=not tall)
@@ -58,12 +58,12 @@ def extend(summary: Summary | None, rows: Rows) -> Summary:
         share, gap = weight / (summary.weight + weight), mean - summary.mean
         root = np.vstack([summary.root, root, np.sqrt(summary.weight * share) * gap])
         weight, mean = summary.weight + weight, summary.mean + share * gap
-    return Summary(
+    return RowsSoFar(
         weight, mean, np.asarray(np.linalg.qr(root, "r")) if len(root) > len(mean) else root
     )
 
 
-def stand_in(summary: Summary) -> Rows:
+def stand_in(summary: RowsSoFar) -> Rows:
     """Rows with mean zero and the same scatter: a reflection of R and one zero row."""
     count, total = len(summary.root) + 1, summary.root.sum(axis=0)
     last = total / np.sqrt(count)

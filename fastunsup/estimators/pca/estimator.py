@@ -8,29 +8,40 @@ from numpy.typing import ArrayLike
 from ...kernels.arrays.ranges import value_range
 from ...kernels.linalg.projection import project, residuals
 from ...rows import Rows, merge, read_only
+from ..attributes import LARGEST_FLOAT, ArrayAttribute, Edits, follow_component_count
 from ..base import Transformer, combine
 from ..blas import one_blas_thread
 from ..inputs import Data, as_rows, check_rows, check_values
 from ..methods import continuing, fitting, framed, per_row, rebuilding
 from ..validation import (
+    FLOAT64_RANGE,
+    ROUNDINGS,
     Seed,
     check_choice,
     check_count,
     check_non_negative,
     check_seed,
 )
-from .batches import Summary, Tally, extend, stand_in, tally
+from .batches import Tally, extend, stand_in, tally
+from .probabilistic import Gaussian, gaussian_of
 from .rank import rank_rule
 from .spectrum import NotRepresentable, Request, Root, Spectrum, find_spectrum
+from .summary import PCASummary, summarise_fit
 
 _SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
-_MOST_KEPT_FEATURES = 1024  # beyond this, `fit` does not keep the scatter for `partial_fit`
+# With more features than this, `fit` does not keep the scatter that `partial_fit` needs.
+_MOST_KEPT_FEATURES = 1024
+# Entries of a component whose sizes differ by less than this share tie for setting its sign.
+_SIGN_TIE = 1e-5
+# No deviation is taken as less than the type's smallest number to this power, so that its
+# square and the inverse of that are both finite.
+_LEAST_DEVIATION_POWER = 0.4
 
 
 def _with_signs(axes: np.ndarray) -> np.ndarray:
-    """Each row's largest entry is made positive, and of those that tie to rounding the first."""
+    """Make each row's largest entry positive. Of entries that tie to rounding, the first counts."""
     sizes = abs(axes)
-    leading = (sizes > (1 - 1e-5) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    leading = (sizes > (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
     return axes * np.sign(axes[np.arange(len(axes)), leading])[:, None]
 
 
@@ -65,6 +76,27 @@ class PCA(Transformer):
     """
 
     _input_tags: ClassVar = {"sparse": True}
+    _name_in_file = "PCA"
+    _arrays: ClassVar = {
+        "components_": ArrayAttribute("kd"),
+        "mean_": ArrayAttribute("d"),
+        "scale_": ArrayAttribute("d", *FLOAT64_RANGE),
+        # Only whitening and scores need the variances, so only they check their number.
+        "explained_variance_": ArrayAttribute(None, 0, LARGEST_FLOAT),
+    }
+    _numbers = "noise_variance_", "n_components_"
+    _reports = "explained_variance_ratio_", "singular_values_", "n_samples_"
+    _summary_type = PCASummary
+
+    components_: np.ndarray
+    mean_: np.ndarray
+    scale_: np.ndarray
+    explained_variance_: np.ndarray
+    explained_variance_ratio_: np.ndarray
+    singular_values_: np.ndarray
+    noise_variance_: float
+    n_components_: int
+    n_samples_: int
 
     def __init__(
         self,
@@ -124,7 +156,7 @@ class PCA(Transformer):
                 with np.errstate(all="ignore"):
                     spectrum = find_spectrum(rows, request, checked=False)
             except NotRepresentable:
-                rows = check_values(rows)
+                rows = check_values(rows).rows
                 spectrum = find_spectrum(rows, request)
         root = spectrum.root if rows.n_features <= _MOST_KEPT_FEATURES else None
         return self._store(spectrum, seen, root, rows.float_type)
@@ -134,20 +166,22 @@ class PCA(Transformer):
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
         """Add a batch. The result is that of `fit` on all the rows so far."""
-        if not hasattr(self, "_seen"):
+        if not (going_on := self.__sklearn_is_fitted__()):
             rows: Rows = check_rows(X, sample_weight)
             seen, dtype = rows.summarise(tally), rows.float_type
         else:
+            self._adopt_edits()
             rows, dtype = self._new_rows(X, sample_weight), self.mean_.dtype
-            if self._root is None:
+            if not self._summary.can_go_on:
                 raise ValueError(
                     "fit keeps no summary of data this wide: give the first rows to partial_fit too"
+                    if self._summary.n_rows
+                    else "partial_fit cannot go on from attributes that were set: call fit"
                 )
-            seen = merge(self._seen, rows.summarise(tally))
+            seen = merge(self._summary.tally, rows.summarise(tally))
         request = self._request(seen, rows.n_features)
         with one_blas_thread():
-            root = getattr(self, "_root", None)
-            earlier = Summary(self._seen.weight, self._mean, root.get()) if root else None
+            earlier = self._summary.rows_so_far() if going_on else None
             summary = extend(earlier, rows)
             spectrum = find_spectrum(stand_in(summary), request)._replace(mean=summary.mean)
         return self._store(spectrum, seen, Root(summary.root), dtype)
@@ -166,28 +200,59 @@ class PCA(Transformer):
         left = (
             values[count:].sum() if len(values) >= count + n_left else total - values[:count].sum()
         )
-        self.components_ = np.ascontiguousarray(_with_signs(axes), dtype)
-        self.mean_, self.scale_ = mean.astype(dtype), scale.astype(dtype)
-        self.explained_variance_ = (values[:count] / seen.divisor).astype(dtype)
-        self.explained_variance_ratio_ = (values[:count] / (total or 1)).astype(dtype)
-        self.singular_values_ = np.sqrt(values[:count]).astype(dtype)
-        self.noise_variance_ = float(max(left, 0) / seen.divisor / n_left) if n_left else 0.0
-        self.n_components_, self.n_samples_, self.n_features_in_ = count, seen.n_samples, n_features
-        self._seen, self._mean, self._root = seen, mean, root
+        self._keep(
+            summarise_fit(dtype, seen, mean, root),
+            components_=np.ascontiguousarray(_with_signs(axes), dtype),
+            mean_=mean.astype(dtype),
+            scale_=scale.astype(dtype),
+            explained_variance_=(values[:count] / seen.divisor).astype(dtype),
+            explained_variance_ratio_=(values[:count] / (total or 1)).astype(dtype),
+            singular_values_=np.sqrt(values[:count]).astype(dtype),
+            noise_variance_=float(max(left, 0) / seen.divisor / n_left) if n_left else 0.0,
+            n_components_=count,
+            n_samples_=seen.n_samples,
+            n_features_in_=n_features,
+        )
         return self
 
+    def _described_by(self, summary: PCASummary) -> tuple[str, ...]:
+        return tuple(self._arrays) if summary.can_go_on else ()
+
+    def _reconcile(self, edits: Edits) -> PCASummary:
+        follow_component_count(edits)
+        if edits.n_components > edits.n_features:
+            raise ValueError(f"components_ has more rows than its {edits.n_features} features")
+        if "noise_variance_" in edits.values:
+            noise = edits.values["noise_variance_"]
+            edits.values["noise_variance_"] = check_non_negative("noise_variance_", noise)
+        if edits.summary is None:
+            return PCASummary(edits.values["mean_"].dtype)
+        # A result of `partial_fit` follows from the rows alone, and would undo the user's change.
+        changed = edits.names & {*self._arrays, "noise_variance_"}
+        return PCASummary(edits.summary.result_type) if changed else edits.summary
+
+    def _variances(self) -> np.ndarray:
+        if np.shape(getattr(self, "explained_variance_", ())) != (self.n_components_,):
+            raise ValueError(
+                f"explained_variance_ must have a value for each of the {self.n_components_} "
+                "rows of components_"
+            )
+        return self.explained_variance_
+
     def _resolution(self) -> float:
-        """The deviation that rounding alone gives a coordinate."""
-        spread = 4 * np.sqrt(self.n_features_in_ * float(self.explained_variance_[0]))
+        """Return the deviation that rounding alone gives a coordinate."""
+        spread = ROUNDINGS * np.sqrt(self.n_features_in_ * float(self._variances().max()))
         offset = (
             np.abs(self.components_ * (self.mean_ / self.scale_)).sum(axis=1, dtype=float).max()
         )
-        facts = np.finfo(self.mean_.dtype)
-        return max(float(facts.eps) * (spread + offset), float(facts.tiny) ** 0.4)
+        facts = np.finfo(self._summary.result_type)
+        return max(
+            float(facts.eps) * (spread + offset), float(facts.tiny) ** _LEAST_DEVIATION_POWER
+        )
 
     def _deviations(self) -> np.ndarray:
-        """What whitening divides by: zero beyond the numerical rank."""
-        deviations = np.sqrt(self.explained_variance_)
+        """Return what whitening divides by, with zero beyond the numerical rank."""
+        deviations = np.sqrt(self._variances())
         return np.where(deviations > self._resolution(), deviations, 0)
 
     def _origin(self, rows: Rows) -> np.ndarray:
@@ -228,30 +293,29 @@ class PCA(Transformer):
         basis = basis * self._deviations()[:, None] if self.whiten else basis
         return combine(X, basis, self.mean_)
 
-    def _residuals(self, rows: Rows, emphases: np.ndarray, penalties: np.ndarray) -> np.ndarray:
-        origin, components = self._origin(rows), self.components_
-        factors = components / self.scale_, components * self.scale_, emphases, penalties
+    def _residuals(
+        self, rows: Rows, axes: np.ndarray, emphases: np.ndarray, penalties: np.ndarray
+    ) -> np.ndarray:
+        origin = self._origin(rows)
+        factors = axes / self.scale_, axes * self.scale_, emphases, penalties
         return rows.collect(lambda block: residuals(block.X, origin, *factors))
 
     @per_row
     def reconstruction_error(self, X: Data) -> np.ndarray:
         """‖x − its projection‖² for each row, in the original units."""
         rows = self._new_rows(X)
-        return self._residuals(rows, np.ones(rows.n_features), np.empty(0))
+        return self._residuals(rows, self.components_, np.ones(rows.n_features), np.empty(0))
 
-    def _model_variances(self) -> tuple[np.ndarray, float]:
-        """Along the components and elsewhere, raised to the resolution so that scores exist."""
+    def _gaussian(self) -> Gaussian:
+        """Return the model's Gaussian. Its variances are raised to the resolution, so it exists."""
         self._check_fitted()
+        if not hasattr(self, "noise_variance_"):
+            raise ValueError("The model lacks noise_variance_: set it too, or call fit")
         noise = max(self.noise_variance_, self._resolution() ** 2)
-        return np.maximum(self.explained_variance_, noise, dtype=float), noise
+        return gaussian_of(self.components_, self._variances(), noise, self._summary.result_type)
 
     def _model_matrix(self, power: int) -> np.ndarray:
-        variances, noise = self._model_variances()
-        axes, scale = self.components_.astype(float), self.scale_.astype(float) ** power
-        elsewhere = noise**power if self.n_components_ < self.n_features_in_ else 0
-        with one_blas_thread():
-            matrix = axes.T * (variances**power - elsewhere) @ axes
-        matrix.flat[:: len(matrix) + 1] += elsewhere
+        matrix, scale = self._gaussian().matrix(power), self.scale_.astype(float) ** power
         return (matrix * np.outer(scale, scale)).astype(self.mean_.dtype)
 
     def get_covariance(self) -> np.ndarray:
@@ -265,9 +329,10 @@ class PCA(Transformer):
     @per_row
     def score_samples(self, X: Data) -> np.ndarray:
         """The log-density at each row, under probabilistic PCA."""
-        rows, (variances, noise) = self._new_rows(X), self._model_variances()
+        rows, (axes, variances, noise) = self._new_rows(X), self._gaussian()
         n_left, scale = rows.n_features - self.n_components_, self.scale_.astype(float)
-        distances = self._residuals(rows, (n_left > 0) / (scale * noise**0.5), variances**-0.5)
+        emphases = (n_left > 0) / (scale * noise**0.5)
+        distances = self._residuals(rows, axes, emphases, variances**-0.5)
         log_determinant = np.log(variances).sum() + n_left * np.log(noise) + 2 * np.log(scale).sum()
         return -0.5 * (distances + float(log_determinant + rows.n_features * np.log(2 * np.pi)))
 
@@ -277,8 +342,3 @@ class PCA(Transformer):
 
     def _n_outputs(self) -> int:
         return self.n_components_
-
-    def _stored_shapes(self) -> list[tuple[np.ndarray, tuple[int, ...]]]:
-        k, d = self.n_components_, self.n_features_in_
-        vectors = [(vector, (d,)) for vector in (self.mean_, self.scale_, self._mean)]
-        return [(self.components_, (k, d)), (self.explained_variance_, (k,)), *vectors]

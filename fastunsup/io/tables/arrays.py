@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from ..array_files import map_matrix
 from ..faces import read_named_faces
-from ..matrices import map_matrix
 from .source import Options, Piece, Source, numbered, rows_from
 
 

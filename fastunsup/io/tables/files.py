@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..array_files import is_matrix, is_sparse_npz
 from ..atomic import PathLike
 from ..faces import is_face, natural_order
-from ..matrices import is_matrix, is_sparse_npz
 from .arrays import ArraySource, ImageSource
 from .source import Options, Source
 

@@ -50,10 +50,11 @@ def encode_gaussians(
     """
     n_components, n_features = means.shape
     matrices = factors if factors.ndim == 3 else np.empty((0, n_features, n_features))
-    whiteners = matrices.swapaxes(1, 2).astype(dtype, order="C", copy=not matrices.flags.writeable)
+    whiteners = matrices.swapaxes(1, 2).astype(dtype, order="C", copy=False)
     if n_features < TILE_VECTORS:
         whiteners = np.zeros((len(matrices), TILE_VECTORS, n_features), dtype)
         whiteners[:, :n_features] = matrices.swapaxes(1, 2)
+    whiteners.setflags(write=False)  # as a model's own are, so that both share one compilation
     origin, anchors, scales = np.zeros(n_features, dtype), means, factors
     if len(matrices) == n_components:
         scales = means[:0]

@@ -46,6 +46,18 @@ def padded(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     return factor
 
 
+def as_factor(values: np.ndarray, dtype: DTypeLike) -> Factor:
+    """Return a factor that starts at `values`, with no momentum."""
+    return Factor(padded(values, dtype), padded(values, dtype))
+
+
+def per_item(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """Pad a positive number for each row or column with ones, to the width of a factor."""
+    vector = np.empty(stride_for(len(values), dtype), dtype)
+    vector[: len(values)], vector[len(values) :] = values, 1
+    return vector
+
+
 def successor(old: Factor, n_items: int) -> Factor:
     """Room for the next step, with only the padding beyond the items cleared."""
     both = aligned_empty((2, *old.point.shape), old.point.dtype)

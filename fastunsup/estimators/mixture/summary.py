@@ -1,0 +1,58 @@
+"""What a mixture keeps of its fit, besides its public attributes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .covariances import FORMS
+from .em import Statistics
+from .units import Units
+
+
+class MixtureSummary(NamedTuple):
+    """The names of these fields are part of the model file.
+
+    The arrays are None in a model that was put together from its attributes and has seen no rows.
+    """
+
+    covariance_type: str  # that of the fitted matrices, whatever the parameter has become since
+    work_type: np.dtype  # the narrowest type in which densities keep their digits
+    # The columns' units, as the first batch showed them.
+    column_means: Any = None
+    column_deviations: Any = None
+    variance_floor: Any = None
+    # For each component, the mass, mean and scatter of all rows so far.
+    masses: Any = None
+    means: Any = None
+    scatter: Any = None
+
+    @property
+    def units(self) -> Units:
+        return Units(self.column_means, self.column_deviations, self.variance_floor, self.work_type)
+
+    @property
+    def statistics(self) -> Statistics | None:
+        return None if self.masses is None else Statistics(self.masses, self.means, self.scatter)
+
+    def shapes(self, k: int, d: int) -> dict[str, tuple[int, ...]]:
+        if self.masses is None:
+            return {}
+        scatter = {"full": (k, d, d), "tied": (1, d, d)}.get(self.covariance_type, (k, d))
+        columns = dict.fromkeys(("column_means", "column_deviations", "variance_floor"), (d,))
+        return {**columns, "masses": (k,), "means": (k, d), "scatter": scatter}
+
+    def as_if_drawn_from(
+        self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
+    ) -> "MixtureSummary":
+        """Return the summary of as many rows as were seen, had they come from this mixture."""
+        if self.masses is None or self.means.shape[1] != means.shape[1]:
+            return MixtureSummary(self.covariance_type, self.work_type)
+        form = FORMS[self.covariance_type]
+        masses = np.maximum(weights, np.finfo(float).eps, dtype=float) * self.masses.sum()
+        scatter = form.scatter(form.stacked(covariances, means.shape[1]), masses)
+        return self._replace(masses=masses, means=means.astype(float), scatter=scatter)
+
+
+def summarise_fit(covariance_type: str, units: Units, statistics: Statistics) -> MixtureSummary:
+    mean, deviations, floor, work_type = units
+    return MixtureSummary(covariance_type, work_type, mean, deviations, floor, *statistics)
