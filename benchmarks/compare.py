@@ -4,10 +4,16 @@ Timings on a shared machine drift, so one that seems slower is measured again be
 Losses and memory do not drift, and have limits of their own.
 """
 
+import contextlib
 import itertools
+import json
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
 from asv.results import iter_results
 
@@ -25,11 +31,30 @@ def _results(commit: str, pattern: str) -> dict[str, float | None]:
     return {name: value for name, value in found.items() if re.search(pattern, name)}
 
 
+@contextlib.contextmanager
+def _configuration(commit: str) -> Iterator[Path]:
+    """Yield asv's settings for today's suite with the commit's own benchmarks of the kernels.
+
+    Those call private functions, which another commit may keep elsewhere.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        suite = Path(shutil.copytree("suite", Path(folder).resolve() / "suite"))
+        own = subprocess.check_output(["git", "show", f"{commit}:benchmarks/suite/kernels.py"])
+        (suite / "kernels.py").write_bytes(own)
+        settings = json.loads(Path("asv.conf.json").read_bytes()) | {"benchmark_dir": str(suite)}
+        for name in "repo", "env_dir", "results_dir":
+            settings[name] = str(Path(settings[name]).resolve())
+        (path := suite.parent / "asv.conf.json").write_text(json.dumps(settings))
+        yield path
+
+
 def _regressions(pattern: str, old: str, new: str) -> dict[str, str]:
     asv = [sys.executable, "-m", "asv", "run", "--bench", pattern, "--attribute", "rounds=1"]
     for commit in old, new:
         print(f"Measuring {commit[:8]}", flush=True)
-        done = subprocess.run([*asv, f"{commit}^!"], capture_output=True, text=True)
+        with _configuration(commit) as settings:
+            command = [*asv, "--config", str(settings), f"{commit}^!"]
+            done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode not in (0, 2):  # 2: a benchmark failed, which shows below
             sys.exit(done.stdout + done.stderr)
     before, after, worse = _results(old, pattern), _results(new, pattern), {}
