@@ -15,6 +15,13 @@ from ..kernels.tuning import (
     SCATTER_ROWS_PER_FEATURE,
 )
 from ..rows import Block, Rows
+from .validation import ROUNDINGS
+
+# Sums are taken about the mean of about this many rows.
+_ORIGIN_ROWS = 32
+# If correcting for the true mean leaves less than this share of a sum, digits have cancelled.
+# Weights or the rows' order then misled the sample, and the pass is repeated about the true mean.
+_LEAST_SHARE_LEFT = 0.1
 
 
 class Scatter(NamedTuple):
@@ -23,9 +30,9 @@ class Scatter(NamedTuple):
     summed: np.ndarray  # the diagonal before it was corrected for the mean, which sets its error
 
     def deviations(self, weight: float, divisor: float) -> np.ndarray:
-        """Of the columns, with 1 for those that are constant to rounding."""
+        """Return each column's standard deviation, or 1 where it is constant to rounding."""
         squares = self.products.diagonal() if self.products.ndim == 2 else self.products
-        varying = squares > weight * (4 * np.finfo(float).eps * self.mean) ** 2
+        varying = squares > weight * (ROUNDINGS * np.finfo(float).eps * self.mean) ** 2
         return np.sqrt(np.where(varying, squares / divisor, 1))
 
 
@@ -50,7 +57,7 @@ def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
     (weight,), (first,), (second,) = rows.summarise(_moments, origin, diagonal or large)
     shift, summed = first / weight, second if second.ndim == 1 else second.diagonal().copy()
     if large:
-        # About the mean as the tile can hold it, only a rounding is left to correct.
+        # The second pass is about the mean rounded to its type, so only a rounding is left over.
         rounded = (origin + shift).astype(origin.dtype)
         second, shift = (
             rows.summarise(_large_scatter, rounded),
@@ -64,10 +71,10 @@ def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
 
 
 def scatter(rows: Rows, dtype: np.dtype, diagonal: bool = False) -> Scatter:
-    """The tile runs in `dtype`, about an origin near the mean and exact in a constant column."""
-    sample = rows.spread_sample(32)
+    """Sum in `dtype` about an origin that is near the mean, and exact in a constant column."""
+    sample = rows.spread_sample(_ORIGIN_ROWS)
     found = _about(rows, (sample[0] + (sample - sample[0]).mean(axis=0)).astype(dtype), diagonal)
     left = found.products if diagonal else found.products.diagonal()
-    if (left < 0.1 * found.summed).any():  # weights or the rows' order misled the sample
+    if (left < _LEAST_SHARE_LEFT * found.summed).any():
         return _about(rows, found.mean.astype(dtype), diagonal)
     return found

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 OUTPUTS = "default", "pandas", "polars"
+_MOST_LISTED = 5  # how many column names an error shows
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -29,19 +30,19 @@ def _raised(ours: type, *args: Any) -> Any:
 
 
 def shared_with_sklearn(ours: type) -> Any:
-    """Where scikit-learn is loaded, code that catches or filters its class gets ours too."""
+    """Return our exception class, joined with scikit-learn's namesake if that is loaded."""
     theirs = getattr(sys.modules.get("sklearn.exceptions"), ours.__name__, None)
     return _of_both(ours, theirs) if theirs else ours
 
 
 def column_names(X: Any) -> np.ndarray | None:
-    """A frame's names, if all are text."""
+    """Return a frame's column names if all are text, and otherwise None."""
     names = list(getattr(X, "column_names", None) or getattr(X, "columns", ()))
     return np.array(names, object) if names and all(isinstance(n, str) for n in names) else None
 
 
 def check_names(given: np.ndarray | None, fitted: np.ndarray | None) -> None:
-    """The wording is what scikit-learn's checks look for."""
+    """Raise if the names differ, in the words that scikit-learn's checks look for."""
     if given is None or fitted is None or np.array_equal(given, fitted):
         return
     message = "The feature names should match those that were passed during fit.\n"
@@ -50,7 +51,7 @@ def check_names(given: np.ndarray | None, fitted: np.ndarray | None) -> None:
         ("unseen at fit time", unseen),
         ("seen at fit time, yet now missing", absent),
     ):
-        listed = [*names[:5], "..."] if len(names) > 5 else names
+        listed = [*names[:_MOST_LISTED], "..."] if len(names) > _MOST_LISTED else names
         message += "".join(
             [f"Feature names {heading}:\n"] * bool(names) + [f"- {n}\n" for n in listed]
         )

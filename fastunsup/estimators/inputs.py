@@ -110,18 +110,31 @@ def as_rows(
     return ArrayRows(in_kernel_form(array, dtype), given)
 
 
+def sparse_error(what: str) -> SparseError:
+    return SparseError(f"X is sparse, but {what} requires dense data: use X.toarray()")
+
+
 def refuse_sparse(rows: Rows, what: str) -> Rows:
     if rows.sparse:
-        raise SparseError(f"X is sparse, but {what} requires dense data: use X.toarray()")
+        raise sparse_error(what)
     return rows
+
+
+class Traits(NamedTuple):
+    """What a choice of route needs to know about rows."""
+
+    float_type: np.dtype
+    sparse: bool
+    weighted: bool
+    largest: float  # the largest absolute value
+    has_nan: bool
 
 
 class CheckedRows(NamedTuple):
     """Rows whose values are allowed, with what the pass that checked them saw."""
 
     rows: Rows  # in a type that can hold the squares of their values
-    largest: float  # the largest absolute value
-    has_nan: bool
+    traits: Traits
 
 
 def _block_range(block: Block, allowed: dict[str, bool]) -> tuple[float, bool]:
@@ -133,7 +146,7 @@ def check_values(rows: Rows, **allowed: bool) -> CheckedRows:
     largest, has_nan = map(max, zip(*rows.map(_block_range, allowed), strict=True))
     if needs_float64(largest, rows.stored_type, "X"):
         rows = rows.converted(_in_type, np.dtype(float))
-    return CheckedRows(rows, largest, has_nan)
+    return CheckedRows(rows, Traits(rows.float_type, rows.sparse, rows.weighted, largest, has_nan))
 
 
 def check_rows(X: Any, sample_weight: Any = None, **allowed: bool) -> Rows:

@@ -25,6 +25,7 @@ _WEIGHT_RANGE = 1e-30, 1e30
 _FLOAT32_RANGE = 1e-12, 1e12
 # Kernels read integers as they are, but a small array is copied sooner than they compile.
 _LARGEST_INTEGER_COPY = 1 << 22
+_SEEDS = 1 << 62  # how many there are to draw from
 
 
 def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
@@ -74,7 +75,7 @@ def as_matrix(values: ArrayLike, name: str = "X") -> np.ndarray:
 
 
 def check_shape(values: ArrayLike, name: str = "X") -> np.ndarray:
-    """A read-only, C-contiguous 2-D array in a type that the kernels read. No value is checked."""
+    """Return a read-only, C-contiguous matrix in a type that kernels read, values unchecked."""
     X = as_matrix(values, name)
     return read_only(in_kernel_form(X, kernel_type(X.dtype, X.size)))
 
@@ -112,14 +113,14 @@ def needs_float64(size: float, dtype: np.dtype, name: str) -> bool:
 
 
 def check_matrix(values: ArrayLike, name: str = "X", **allowed: bool) -> np.ndarray:
-    """As `check_shape`, with finite values whose squares the type can hold."""
+    """Return what `check_shape` does, with finite values and a type that holds their squares."""
     X = check_shape(values, name)
     widen = needs_float64(checked_range(X, name, 0, **allowed)[0], X.dtype, name)
     return read_only(X.astype(float)) if widen else X
 
 
 def check_array(values: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """A finite float64 copy of a parameter whose shape is known."""
+    """Return a finite float64 copy of a parameter whose shape is known."""
     array = np.array(as_numbers(values, name), float, order="C")
     if array.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but its shape is {array.shape}")
@@ -202,3 +203,8 @@ def check_seed(random_state: Seed) -> np.random.Generator:
     if not isinstance(random_state, np.random.Generator | np.random.RandomState):
         check_count("random_state", random_state, least=0)
     return np.random.default_rng(random_state)
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """Draw a seed from which every block of rows can make the same stream of random numbers."""
+    return int(rng.integers(_SEEDS))

@@ -21,7 +21,7 @@ def is_by_columns(X: np.ndarray, dtype: DTypeLike) -> bool:
 
 
 def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
-    """X itself if it has that form and type, and otherwise a copy. Sparse values become floats."""
+    """Return X if it has that form and type, and otherwise a copy. Sparse values become floats."""
     if not is_sparse(X):
         if is_by_columns(X, dtype):
             return transposed(X.T)
@@ -33,7 +33,7 @@ def in_kernel_form(X: Any, dtype: DTypeLike) -> Any:
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    """A view that cannot be written. All rows are made so, or Numba would compile twice."""
+    """Return a view that cannot be written. Numba would compile again for writable rows."""
     if is_sparse(array):
         return array
     view = array.view()
@@ -42,7 +42,7 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def stack(parts: Sequence[Any]) -> Any:
-    """The parts' rows as one array, which is sparse if any part is."""
+    """Return the parts' rows as one array, which is sparse if any part is."""
     if len(parts) == 1:
         return parts[0]
     if not any(map(is_sparse, parts)):

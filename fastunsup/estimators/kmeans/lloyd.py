@@ -40,10 +40,10 @@ class Assignments(NamedTuple):
     labels: np.ndarray  # the nearest centre
     counted: np.ndarray  # the cluster in whose sums the row is
     upper: np.ndarray  # a bound on the distance to the nearest centre; empty without bounds
-    lower: np.ndarray  # a bound on the distance to all other centres; likewise
+    lower: np.ndarray  # a bound on the distance to all other centres; empty without bounds
 
 
-Step = tuple[Assignments, np.ndarray]  # with the change in the clusters' sums
+Step = tuple[Assignments, np.ndarray]  # the next record, and the change in the clusters' sums
 
 
 def _unassigned(block: Block, with_bounds: bool) -> Assignments:

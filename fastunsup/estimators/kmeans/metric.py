@@ -36,7 +36,7 @@ def _blank_weight(block: Block) -> float:
 
 
 def directions(rows: Rows) -> tuple[Rows, float]:
-    """The rows at unit length, and the weight of those that are all zero.
+    """Return the rows at unit length, and the weight of those that are all zero.
 
     Those have no direction: they pull on no centre, and are at distance 1 from each.
     """

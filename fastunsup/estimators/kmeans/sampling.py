@@ -7,18 +7,28 @@ from ...kernels.kmeans.codebook import Codebook, encode
 from ...kernels.kmeans.nearest import assign
 from ...rows import Block, Rows, read_only
 from ...rows.kernel_form import stack
+from ..validation import draw_seed
+
+# A draw with too few distinct rows grows by this factor, up to this many rows for each centre.
+_DRAW_GROWTH, _MOST_DRAWN_PER_CENTRE = 8, 64
+# Sampling is not worth its passes unless there are this many times the rows that are wanted.
+_LEAST_SURPLUS = 1.5
+# The rough clustering behind a sample's chances has at most this many centres.
+_MOST_ROUGH_CENTRES = 64
 
 
 def distinct(points: np.ndarray) -> np.ndarray:
-    """The points without repeats, in their order."""
-    whole_rows = (
-        (points + 0.0).view(f"V{points.itemsize * points.shape[1]}").ravel()
-    )  # −0.0 + 0.0 is 0.0
+    """Return the points without repeats, in their order."""
+    # Rows are compared as bytes. Adding 0.0 turns −0.0 into 0.0, which has other bytes.
+    whole_rows = (points + 0.0).view(f"V{points.itemsize * points.shape[1]}").ravel()
     return points[np.sort(np.unique(whole_rows, return_index=True)[1])]
 
 
 def _race(block: Block, count: int, seed: int) -> np.ndarray:
-    """The earliest rows and their times, where a row arrives at the rate of its weight."""
+    """Give each row an exponential time at the rate of its weight, and return the earliest.
+
+    The `count` earliest over all blocks are a draw by weight without replacement.
+    """
     weighty = np.flatnonzero(block.weights)
     times = -np.log1p(-block.uniforms(seed)[weighty, 0]) / block.weights[weighty]
     earliest = np.argpartition(times, count)[:count] if count < len(times) else slice(None)
@@ -26,23 +36,25 @@ def _race(block: Block, count: int, seed: int) -> np.ndarray:
 
 
 def _draw(rows: Rows, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `count` different indices, by weight."""
+    """Draw up to `count` different indices of rows, by weight."""
     if not rows.weighted:
         return rng.choice(rows.n_rows, min(count, rows.n_rows), replace=False)
-    times, indices = rows.collect(_race, count, int(rng.integers(1 << 62))).T
+    times, indices = rows.collect(_race, count, draw_seed(rng)).T
     return indices[times.argsort()[:count]].astype(int)
 
 
 def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
-    """Distinct rows drawn by weight. If a large draw holds too few they repeat, which leaves
-    Lloyd's iterations to place the rest.
+    """Draw distinct rows by weight.
+
+    If even a large draw holds too few they repeat, and Lloyd's iterations place the rest.
     """
     n_drawn = n_centres
     while True:
         centres = distinct(rows.take(indices := _draw(rows, n_drawn, rng)))
-        if len(centres) >= n_centres or len(indices) < n_drawn or n_drawn >= 64 * n_centres:
+        exhausted = len(indices) < n_drawn or n_drawn >= _MOST_DRAWN_PER_CENTRE * n_centres
+        if len(centres) >= n_centres or exhausted:
             return np.resize(centres, (n_centres, rows.n_features))
-        n_drawn *= 8
+        n_drawn *= _DRAW_GROWTH
 
 
 def _errors(block: Block, book: Codebook) -> tuple[np.ndarray, float]:
@@ -71,18 +83,18 @@ def _weighty_rows(block: Block) -> tuple[np.ndarray, ...]:
 def coreset(
     rows: Rows, size: int, n_centres: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """About `size` rows with weights, or all rows of positive weight if they are not many more.
+    """Return about `size` rows with weights, or all weighty rows if they are not many more.
 
     Half are drawn evenly, and half by their error under a rough clustering, so that small and
     far groups are not missed. With weights, half as many again are drawn regardless of them, in
     case a few rows hold nearly all the weight.
     """
-    if rows.n_rows <= 1.5 * size:
+    if rows.n_rows <= _LEAST_SURPLUS * size:
         parts = list(rows.map(_weighty_rows))
     else:
-        book = encode(random_rows(rows, min(n_centres, 64), rng), rows.stored_type)
+        book = encode(random_rows(rows, min(n_centres, _MOST_ROUGH_CENTRES), rng), rows.stored_type)
         errors, error = rows.advance(_errors, book)
         rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
-        parts = list(rows.map(_draw_rows, errors, *rates, int(rng.integers(1 << 62))))
+        parts = list(rows.map(_draw_rows, errors, *rates, draw_seed(rng)))
     X, weights = map(stack, zip(*parts, strict=True))
     return read_only(X), weights

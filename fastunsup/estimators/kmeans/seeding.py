@@ -1,6 +1,7 @@
 """Starting centres for k-means: seeds, and the search that improves on them."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,42 @@ from ...rows import ArrayRows, Rows, read_only
 from ..blas import one_blas_thread
 from .sampling import coreset
 
-_MOST_AXES, _POWER_STEPS = 128, 4
+# Sparse rows are searched along a few more axes than there are centres, in whole vectors and up to
+# a limit. The axes come from this many steps of power iteration.
+_SPARE_AXES, _AXES_MULTIPLE, _MOST_AXES, _POWER_STEPS = 8, 16, 128, 4
+# An axis with less than this share of the largest squared length is only rounding.
+_LEAST_AXIS_SHARE = 1e-14
+_TINY = 1e-300  # keeps a divisor above zero
+# The medians that centre and scale a sample come from about this many of its rows.
+_MEDIAN_ROWS = 64
+# A sample makes each breath cheaper, and pays for up to this many times the breaths.
+_MOST_EXTRA_EFFORT = 2
+
+
+class _SampleSize(NamedTuple):
+    """A sample has enough rows for each centre, and more where rows are short and so cheap."""
+
+    least_rows: int
+    rows_per_centre: int
+    cheap_rows: int
+    cheap_entries: int
+
+    def rows_for(self, rows: Rows, n_centres: int, useful: float = np.inf) -> int:
+        cheap = min(self.cheap_rows, self.cheap_entries // rows.row_size, useful)
+        return int(max(self.least_rows, self.rows_per_centre * n_centres, cheap))
+
+
+_FOR_SEEDS = _SampleSize(1024, rows_per_centre=32, cheap_rows=1 << 13, cheap_entries=1 << 17)
+_FOR_SEARCH = _SampleSize(2048, rows_per_centre=128, cheap_rows=1 << 15, cheap_entries=1 << 21)
+# The more centres there are, the less their local optima differ. So the rows that help the search
+# tell them apart grow as this many times k².
+_USEFUL_ROWS_PER_PAIR = 32
 
 
 def _embedded(X: np.ndarray, n_centres: int) -> np.ndarray:
-    """Sparse rows along about their main axes, near which the best centres lie."""
-    width, origin = min(round_up(n_centres + 8, 16), _MOST_AXES), np.zeros(X.shape[1])
+    """Return sparse rows' coordinates along roughly their main axes, where centres lie."""
+    width = min(round_up(n_centres + _SPARE_AXES, _AXES_MULTIPLE), _MOST_AXES)
+    origin = np.zeros(X.shape[1])
     if X.shape[1] <= _MOST_AXES:
         return read_only(dense(X))
     scores = np.random.default_rng(0).normal(size=(len(X), width))
@@ -30,16 +61,16 @@ def _embedded(X: np.ndarray, n_centres: int) -> np.ndarray:
         for _ in range(_POWER_STEPS):
             axes = combine_rows(X, origin, scores.T)
             values, turn = np.linalg.eigh(axes @ axes.T)
-            kept = values >= 1e-14 * values[-1]
-            scores = project(X, origin, axes) @ (turn[:, kept] / np.sqrt(values[kept] + 1e-300))
+            kept = values >= _LEAST_AXIS_SHARE * values[-1]
+            scores = project(X, origin, axes) @ (turn[:, kept] / np.sqrt(values[kept] + _TINY))
             scores /= abs(scores).max() or 1
     return read_only(scores)
 
 
 def _pack(X: np.ndarray, weights: np.ndarray, n_centres: int) -> Sample:
-    """Centre and scale by medians, which no outlier can drag."""
+    """Pack rows for the search, centred and scaled by medians, which no outlier can drag."""
     X = _embedded(X, n_centres) if is_sparse(X) else X
-    some = X[:: len(X) // 64 + 1].astype(np.promote_types(X.dtype, np.float32))
+    some = X[:: len(X) // _MEDIAN_ROWS + 1].astype(np.promote_types(X.dtype, np.float32))
     origin = np.sort(some, axis=0)[len(some) // 2]
     sizes = np.sort(abs(some - origin).max(axis=1))
     sizes = sizes[sizes > 0]
@@ -48,8 +79,8 @@ def _pack(X: np.ndarray, weights: np.ndarray, n_centres: int) -> Sample:
 
 
 def kmeans_plus_plus(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndarray:
-    size = max(32 * n_centres, min(1 << 13, (1 << 17) // rows.row_size), 1024)
-    X, weights = coreset(rows, size, n_centres, rng)
+    """Choose seeds on a sample by greedy k-means++, with 2 + log k candidates for each."""
+    X, weights = coreset(rows, _FOR_SEEDS.rows_for(rows, n_centres), n_centres, rng)
     sample = _pack(X, weights, n_centres)
     running = sample.weights.cumsum(dtype=float)
     first = running.searchsorted(rng.random() * running[-1])
@@ -61,14 +92,10 @@ class Search:
     """The search for a better local optimum, on as many rows as it takes to tell them apart."""
 
     def __init__(self, rows: Rows, n_centres: int, effort: float, rng: np.random.Generator) -> None:
-        # The more centres, the less their local optima differ, and the more rows each needs.
-        size = max(
-            128 * n_centres, min(1 << 15, (1 << 21) // rows.row_size, 32 * n_centres**2), 2048
-        )
+        size = _FOR_SEARCH.rows_for(rows, n_centres, _USEFUL_ROWS_PER_PAIR * n_centres**2)
         self._X, self._weights = coreset(rows, size, n_centres, rng)
         self._sample = _pack(self._X, self._weights, n_centres)
-        # Part of what a sample saves goes into more breaths.
-        effort *= min(rows.n_rows / len(self._X), 2)
+        effort *= min(rows.n_rows / len(self._X), _MOST_EXTRA_EFFORT)
         self._n_centres, self._effort, self._rng = n_centres, effort, rng
         self.rows = ArrayRows(self._X, self._weights)
 
@@ -83,7 +110,7 @@ class Search:
         )
 
     def improve(self, centres: np.ndarray) -> np.ndarray:
-        """Better centres. If too few are given, the search adds the rest."""
+        """Return better centres. If too few are given, the search adds the rest."""
         return self._from_labels(assign(self._X, encode(centres, self._X.dtype)), centres)
 
     def _from_labels(self, labels: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -91,9 +118,8 @@ class Search:
         means = np.resize(centres, (self._n_centres, centres.shape[1]))
         members = np.full(self._n_centres, -1)
         members[labels] = np.arange(len(labels))
-        means[members >= 0] = dense(
-            self._X[members[members >= 0]]
-        )  # origins for the clusters' sums
+        # Each cluster's sums are taken about one of its own rows, which keeps their digits.
+        means[members >= 0] = dense(self._X[members[members >= 0]])
         sums = tally(self._X, self._weights, means, np.full_like(labels, UNCOUNTED), labels)
         move_to_means(means, sums, np.empty(0), False)
         return means

@@ -67,7 +67,7 @@ class Full:
         covariances.reshape(len(covariances), -1)[:, :: covariances.shape[1] + 1] += amount
 
     def factors(self, covariances: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
-        """The precisions' factors, after raising the covariances to diag(floor) in place.
+        """Return the precisions' factors, after raising the covariances to diag(floor) in place.
 
         Clipping eigenvalues in units of the floor is the M step under that constraint. So the
         likelihood still never falls, and a covariance above the floor is left exact.

@@ -15,7 +15,7 @@ from .units import Units
 
 
 class Statistics(NamedTuple):
-    """All that an M step needs of the rows seen."""
+    """All that an M step needs to know about the rows."""
 
     masses: np.ndarray
     means: np.ndarray
@@ -26,7 +26,7 @@ class Parameters(NamedTuple):
     weights: np.ndarray
     means: np.ndarray
     covariances: np.ndarray
-    factors: np.ndarray  # of the precisions
+    factors: np.ndarray  # upper triangular P, where PPᵀ is the precision
 
 
 def _pool(form: Full, old: Statistics, new: Statistics) -> Statistics:
@@ -66,7 +66,7 @@ class EM:
         self._total = scatter(rows, np.dtype(float)) if isinstance(form, Tied) else None
 
     def start_from_labels(self, label: Callable[[Block], np.ndarray], centres: np.ndarray) -> None:
-        """One M step, with each row wholly in the component that `label` gives it."""
+        """Take one M step, with each row wholly in the component that `label` gives it."""
         origins, diagonal = centres.astype(self.units.work_type), self.form.diagonal_moments
         self._keep(self._rows.summarise(_labelled_moments, label, origins, diagonal), origins)
         self.update()

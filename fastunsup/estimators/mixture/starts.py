@@ -11,10 +11,15 @@ from ...rows import ArrayRows, Block, Rows, TransformedRows
 from ..kmeans import KMeans
 from ..kmeans.sampling import coreset, random_rows
 from ..kmeans.seeding import kmeans_plus_plus
+from ..validation import draw_seed
 from .units import Units
 
 Start = tuple[np.ndarray, Callable[[Block], np.ndarray]]
 NAMED_STARTS = "kmeans", "k-means++", "random_from_data", "random"
+# k-means runs on a sample with this many rows for each component, and at least this many in all.
+_ROWS_PER_COMPONENT, _LEAST_ROWS = 256, 8192
+# It makes this share of its usual search, since EM moves the centres again.
+_SEARCH_EFFORT = 0.3
 
 
 def given_start(rows: Rows, centres: np.ndarray) -> Start:
@@ -26,7 +31,7 @@ def named_start(
     name: str, rows: Rows, k: int, units: Units, search: bool, rng: np.random.Generator
 ) -> Start:
     if name == "random":
-        seed = int(rng.integers(1 << 62))
+        seed = draw_seed(rng)
 
         def at_random(block: Block) -> np.ndarray:
             # Each run of k rows is dealt out from a random first, so that none is left empty.
@@ -39,8 +44,10 @@ def named_start(
 
     standardised = TransformedRows(rows, lambda X: (X - units.mean) / units.deviations)
     if name == "kmeans":
-        sample = ArrayRows(*coreset(standardised, max(256 * k, 8192), k, rng))
-        model = KMeans(min(k, sample.n_rows), search=0.3 * search, random_state=rng)
+        sample = ArrayRows(
+            *coreset(standardised, max(_ROWS_PER_COMPONENT * k, _LEAST_ROWS), k, rng)
+        )
+        model = KMeans(min(k, sample.n_rows), search=_SEARCH_EFFORT * search, random_state=rng)
         centres = np.resize(model._fit_rows(sample).cluster_centers_, (k, rows.n_features))
     else:
         centres = (kmeans_plus_plus if name == "k-means++" else random_rows)(standardised, k, rng)

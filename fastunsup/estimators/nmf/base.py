@@ -95,7 +95,7 @@ class Factorisation(Transformer):
             rows = rows.converted(_spread_weights)
         return check_values(rows, allow_nan=not rows.sparse, allow_negative=False)
 
-    def _penalised(self, objective: Objective, rows: Rows) -> Objective:
+    def _penalised(self, objective: Objective, n_rows: int, n_features: int) -> Objective:
         alpha_W = check_non_negative("alpha_W", self.alpha_W)
         alpha_H = alpha_W if self.alpha_H == "same" else check_non_negative("alpha_H", self.alpha_H)
         ratio = check_share("l1_ratio", self.l1_ratio)
@@ -107,13 +107,13 @@ class Factorisation(Transformer):
             strength *= objective.unit ** (1 - objective.beta) / objective.weight_unit
             return Elastic(strength * ratio / objective.unit**0.5, strength * (1 - ratio))
 
-        on_rows, on_columns = elastic(alpha_W * rows.n_features), elastic(alpha_H * rows.n_rows)
+        on_rows, on_columns = elastic(alpha_W * n_features), elastic(alpha_H * n_rows)
         return objective._replace(on_rows=on_rows, on_columns=on_columns)
 
-    def _rank(self, rows: Rows, H: ArrayLike | None) -> int:
+    def _rank(self, n_features: int, H: ArrayLike | None) -> int:
         if self.n_components not in (None, "auto"):
             return check_count("n_components", self.n_components)
-        return rows.n_features if H is None or self.n_components is None else len(np.atleast_2d(H))
+        return n_features if H is None or self.n_components is None else len(np.atleast_2d(H))
 
     def _start(
         self,
@@ -169,13 +169,14 @@ class Factorisation(Transformer):
         """Find H. The scaled rows and the run's W are freed when this returns."""
         max_iter, tol = check_count("max_iter", self.max_iter), check_non_negative("tol", self.tol)
         rows, rng = data.rows, check_seed(self.random_state)
-        rank = self._rank(rows, H)
+        rank = self._rank(rows.n_features, H)
         size = _BYTES_PER_ENTRY * rank * (rank + rows.n_features)
         check_memory(size, f"NMF with {rank} components")
 
         entries = rows.summarise(summarise_entries)
         objective, tuner = self._plan(rows, first_objective(rows, rank, entries), entries, rng)
-        route = route_for_fit(self._penalised(objective, rows), data)
+        objective = self._penalised(objective, rows.n_rows, rows.n_features)
+        route = route_for_fit(objective, data.traits)
         # A robust fit's unit leaves out the outliers, so its ‖X‖² is 1 for each entry.
         squares = entries.n_observed if tuner else entries.squares / objective.unit**2
         scaled = ScaledRows(rows, route)

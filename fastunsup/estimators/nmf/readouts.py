@@ -70,7 +70,7 @@ def read_out(
     """Solve for the rows' coefficients, and collect the `width` columns that `readout` gives."""
     check_range("components_", components, COMPONENTS)  # they may have been changed in place
     rows, H = data.rows, np.array(components, float, order="C") / summary.unit**0.5
-    route = route_for_components(summary.objective(len(H)), data, H, summary.work_type)
+    route = route_for_components(summary.objective(len(H)), data.traits, H, summary.work_type)
     with one_blas_thread():
         if route.row_solver is RowSolver.LEAST_SQUARES and readout is coefficients:
             W = rows.fill(np.empty((rows.n_rows, width)), least_squares, route, H)

@@ -17,7 +17,7 @@ from ...kernels.nmf.loss_terms import (
     mixture,
     squared,
 )
-from ..inputs import CheckedRows, refuse_sparse
+from ..inputs import Traits, sparse_error
 from .objective import Objective
 
 SQUARED = Rule(squared)
@@ -115,24 +115,24 @@ def _route(
     return Route(objective, dtype, complete, loss_from_residuals, *steps, row_solver)
 
 
-def _choose(objective: Objective, data: CheckedRows, narrowest: np.dtype) -> Route:
-    if objective.beta not in (1, 2):
-        refuse_sparse(data.rows, f"beta_loss={objective.beta:g}")
+def _choose(objective: Objective, data: Traits, narrowest: np.dtype) -> Route:
+    if data.sparse and objective.beta not in (1, 2):
+        raise sparse_error(f"beta_loss={objective.beta:g}")
     moderate = _FLOAT32_BETAS[0] <= objective.beta <= _FLOAT32_BETAS[1]
     narrow = moderate and data.largest < _FLOAT32_REACH * objective.unit
-    complete = not (data.has_nan or data.rows.weighted)
+    complete = not (data.has_nan or data.weighted)
     return _route(objective, narrowest if narrow else np.dtype(float), complete)
 
 
-def route_for_fit(objective: Objective, data: CheckedRows) -> Route:
+def route_for_fit(objective: Objective, data: Traits) -> Route:
     """A fit starts in float32, but plain updates keep X's type so as to match scikit-learn's."""
-    return _choose(objective, data, data.rows.float_type if objective.plain else np.dtype("f4"))
+    return _choose(objective, data, data.float_type if objective.plain else np.dtype("f4"))
 
 
 def route_for_components(
-    objective: Objective, data: CheckedRows, H: np.ndarray, work_type: np.dtype
+    objective: Objective, data: Traits, H: np.ndarray, work_type: np.dtype
 ) -> Route:
     """Choose the route for a fixed H in the engine's units. The fit ended in `work_type`."""
     narrow = 1 / _FLOAT32_COMPONENT_REACH < H.max() < _FLOAT32_COMPONENT_REACH
-    objective = objective if data.rows.weighted else objective.without_weights()
+    objective = objective if data.weighted else objective.without_weights()
     return _choose(objective, data, work_type if narrow else np.dtype(float))

@@ -7,6 +7,7 @@ from ...kernels.nmf.loss_terms import Rule, filled
 from ...kernels.nmf.sweep import Side, sweep_columns, sweep_rows
 from ...rows import Block
 from ..loop import iterate
+from ..validation import draw_seed
 from .factoriser import Coefficients, Factoriser, Start, start_coefficients
 from .objective import Elastic
 from .route import Route
@@ -23,7 +24,6 @@ _ITERATIONS_PER_SQUARED_STEP, _SQUARED_STEPS = 10, (12, 100)
 # Multiplicative steps cannot leave zero, so entries are lifted to this share of their item's mean.
 _LIFT, _LEAST_LIFTED = 0.05, 1e-12
 _LEAST_NORM = 1e-30  # stands in for a norm of zero in a ratio
-_SEEDS = 1 << 62
 
 
 def _random_rows(block: Block, route: Route, seed: int) -> Coefficients:
@@ -34,7 +34,7 @@ def _random_rows(block: Block, route: Route, seed: int) -> Coefficients:
 def random_start(rows: ScaledRows, route: Route, rng: np.random.Generator) -> Start:
     """Draw uniform factors whose product has the columns' typical levels."""
     rank, levels = route.objective.rank, route.objective.levels
-    coefficients = rows.given.new_state(_random_rows, route, int(rng.integers(_SEEDS)))
+    coefficients = rows.given.new_state(_random_rows, route, draw_seed(rng))
     return Start(rng.random((rank, len(levels))) * (2 / rank**0.5 * levels), coefficients)
 
 
@@ -115,7 +115,7 @@ def nndsvd_start(rows: ScaledRows, route: Route, name: str, rng: np.random.Gener
     signs, left, right = 1 - 2 * half[0], left[half], right[half]
     balance = np.sqrt(np.maximum(right, _LEAST_NORM) / np.maximum(left, _LEAST_NORM))
     fill = NNDSVD[name] * levels.mean() / rank**0.5
-    seed = int(rng.integers(_SEEDS)) if name == "nndsvdar" else None
+    seed = draw_seed(rng) if name == "nndsvdar" else None
     coefficients = rows.given.new_state(_from_scores, scores, route, signs * balance, fill, seed)
     spread = 1 if seed is None else rng.random(axes.shape)
     return Start(_filled(axes * (signs / balance)[:, None], fill * spread), coefficients)

@@ -7,14 +7,17 @@ import numpy as np
 from ...rows import ArrayRows, Block, Rows
 from ..columns import scatter
 from ..validation import check_memory
-from .spectrum import FLOAT64, in_dense_pieces, refined_root
+from .spectrum import BYTES_PER_FACTORISED_ENTRY, FLOAT64, in_dense_pieces, refined_root
+
+# With more rows than this for each feature, a batch is cheaper to sum than to factorise.
+_TALL_ROWS_PER_FEATURE = 4
 
 
 class Tally(NamedTuple):
-    n_rows: int  # of positive weight
+    n_rows: int  # counting only those of positive weight
     weight: float
     squared_weight: float
-    n_fractional: int  # weights that are not whole numbers
+    n_fractional: int  # how many weights are not whole numbers
 
     @property
     def n_samples(self) -> int:
@@ -22,7 +25,7 @@ class Tally(NamedTuple):
 
     @property
     def divisor(self) -> float:
-        """From scatter to unbiased variance. Whole weights are repeats, and others relative."""
+        """The divisor for an unbiased variance. Whole weights are repeats, and others relative."""
         return self.weight - (self.squared_weight / self.weight if self.n_fractional else 1)
 
 
@@ -45,8 +48,12 @@ class RowsSoFar(NamedTuple):
 
 
 def extend(summary: RowsSoFar | None, rows: Rows) -> RowsSoFar:
-    check_memory(32 * min(rows.n_rows, rows.n_features) * rows.n_features, "PCA in batches")
-    rows, tall = in_dense_pieces(rows), rows.n_rows > 4 * rows.n_features
+    """Add a batch to the rows so far."""
+    check_memory(
+        BYTES_PER_FACTORISED_ENTRY * min(rows.n_rows, rows.n_features) * rows.n_features,
+        "PCA in batches",
+    )
+    rows, tall = in_dense_pieces(rows), rows.n_rows > _TALL_ROWS_PER_FEATURE * rows.n_features
     columns = scatter(rows, FLOAT64, diagonal=not tall)
     weight, mean = rows.total_weight, columns.mean
     if tall:
@@ -64,7 +71,7 @@ def extend(summary: RowsSoFar | None, rows: Rows) -> RowsSoFar:
 
 
 def stand_in(summary: RowsSoFar) -> Rows:
-    """Rows with mean zero and the same scatter: a reflection of R and one zero row."""
+    """Return rows with mean zero and the same scatter: a reflection of R and one zero row."""
     count, total = len(summary.root) + 1, summary.root.sum(axis=0)
     last = total / np.sqrt(count)
     return ArrayRows(np.vstack([summary.root - (total + last) / (count - 1), last]))

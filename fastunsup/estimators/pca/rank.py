@@ -6,22 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from ..validation import (
-    check_count,
-)
+from ..validation import check_count
+
+# An eigenvalue below this share of the largest is only rounding.
+_LEAST_SHARE = 1e-15
+# Before any eigenvalue is known, a share of the variance is guessed to need this many components.
+_FIRST_GUESS = 64
 
 
 def minka_rank(values: np.ndarray, n_samples: float) -> int:
-    """The rank of highest evidence under Minka's (2000) Laplace approximation."""
+    """Return the rank of highest evidence under Minka's (2000) Laplace approximation."""
     from scipy.special import gammaln
 
     d, log_n = len(values), np.log(n_samples)
     values = np.maximum(values / (values[0] or 1), 0)
     evidence, in_pairs, frames = [], 0.0, 0.0
     with np.errstate(divide="ignore"):
-        for k in range(1, min(d - 1, int((values > 1e-15).sum())) + 1):
+        for k in range(1, min(d - 1, int((values > _LEAST_SHARE).sum())) + 1):
             kept, newest = values[:k], values[k - 1]
-            noise = max(values[k:].mean(), 1e-15)
+            noise = max(values[k:].mean(), _LEAST_SHARE)
             frames += gammaln((d - k + 1) / 2) - (d - k + 1) / 2 * np.log(np.pi) - np.log(2)
             # The Hessian's log-determinant sums over pairs i < j with i kept. Its terms that do
             # not hold the noise carry over from one rank to the next.
@@ -38,7 +41,7 @@ def minka_rank(values: np.ndarray, n_samples: float) -> int:
 def rank_rule(
     n_components: Any, n_samples: float, n_rows: int, n_features: int
 ) -> Callable[[np.ndarray, float], int]:
-    """The `n_wanted` of a request, for the user's `n_components`."""
+    """Turn the user's `n_components` into the function `Request.n_wanted`."""
     most = min(n_rows, n_features)
 
     def by_evidence(values: np.ndarray, total: float) -> int:
@@ -52,7 +55,9 @@ def rank_rule(
             raise ValueError("n_components='mle' needs at least as many rows as features")
         return by_evidence
     if isinstance(n_components, numbers.Real) and 0 < float(n_components) < 1:
-        return lambda values, total: by_share(values, total) if len(values) else min(most, 64)
+        return lambda values, total: (
+            by_share(values, total) if len(values) else min(most, _FIRST_GUESS)
+        )
     count = most if n_components is None else check_count("n_components", n_components)
     if count > most:
         raise ValueError(f"n_components={count} is more than min(n_samples, n_features)={most}")

@@ -19,25 +19,37 @@ from ..validation import check_memory
 from .krylov import Eigenpairs, block_lanczos, expected_basis
 
 FLOAT64 = np.dtype(float)
+# An eigenpair is accurate if its residual is within this share of its eigenvalue.
 _TOLERANCE = {np.dtype(np.float32): 1e-4, FLOAT64: 1e-6}
 # A summed product errs by some roundings of its largest diagonal entry, and LAPACK by some of
 # the largest eigenvalue. Below these shares of the two, an eigenvalue may miss its tolerance.
 _TRUSTED_SHARE = {np.dtype(np.float32): 4e-2, FLOAT64: 1e-8}
 _TRUSTED_RATIO = 1e-9
-_NO_VARIANCE = 1e-28  # of the largest: the square of some roundings
-_ALWAYS_TALL = 128  # features
+# An eigenvalue below this share of the largest is the square of a few roundings, so it is zero.
+_NO_VARIANCE = 1e-28
+# With up to this many features the covariance is cheap, even where there are fewer rows.
+_ALWAYS_TALL = 128
+# Sums of squares are trusted between these powers of their type's least and largest number.
+_UNDERFLOW_POWER, _OVERFLOW_POWER = 0.6, 0.9
+# The squares of a column with a smaller deviation underflow in float32.
+_LEAST_FLOAT32_DEVIATION = 1e-12
+# Lanczos iteration gives way to another route once its basis reaches a share of the matrix's side:
+# on a matrix in memory, on sparse rows, and on dense rows.
+_MOST_BASIS_SHARE, _MOST_SPARSE_BASIS_SHARE, _MOST_DENSE_BASIS_SHARE = 0.6, 0.5, 0.25
+# A LAPACK factorisation holds about four float64 copies of its matrix, and a QR about three.
+BYTES_PER_FACTORISED_ENTRY, _BYTES_PER_QR_ENTRY = 32, 24
 
 
 class Request(NamedTuple):
-    # From the leading eigenvalues and the sum of all: how many are needed. If those given are too
-    # few to tell, a guess that is more.
+    # It gets the leading eigenvalues and the sum of all, and returns how many are needed. If those
+    # given are too few to tell, it guesses a larger number.
     n_wanted: Callable[[np.ndarray, float], int]
     standardize: bool
-    divisor: float  # from scatter to variance
+    divisor: float  # the scatter divided by this is the covariance
 
 
 class Root(NamedTuple):
-    """An R whose RᵀR is the unscaled scatter, or that scatter, until R is asked for."""
+    """A matrix R whose RᵀR is the unscaled scatter. If `squared`, `get` computes it from that."""
 
     matrix: np.ndarray
     squared: bool = False
@@ -50,8 +62,8 @@ class Spectrum(NamedTuple):
     mean: np.ndarray
     scale: np.ndarray  # what each column is divided by
     values: np.ndarray  # the leading eigenvalues of the scaled scatter, at least those wanted
-    total: float  # the sum of all
-    axes: np.ndarray  # those wanted, as rows
+    total: float  # the sum of all eigenvalues
+    axes: np.ndarray  # the wanted eigenvectors, as rows
     root: Root | None = None
 
 
@@ -61,7 +73,10 @@ class NotRepresentable(ArithmeticError):
 
 def _check_range(squares: np.ndarray, dtype: np.dtype) -> None:
     facts = np.finfo(dtype)
-    if not (squares < facts.max**0.9).all() or not squares.max() > facts.tiny**0.6:
+    if (
+        not (squares < facts.max**_OVERFLOW_POWER).all()
+        or not squares.max() > facts.tiny**_UNDERFLOW_POWER
+    ):
         raise NotRepresentable
 
 
@@ -79,7 +94,7 @@ def _leading(matrix: np.ndarray, request: Request, dtype: np.dtype) -> Eigenpair
             size,
             lambda values: request.n_wanted(values, total),
             _TOLERANCE[dtype],
-            int(0.6 * size),
+            int(_MOST_BASIS_SHARE * size),
         )
         if found:
             return found
@@ -92,7 +107,7 @@ def _trusted(values: np.ndarray, count: int, largest_sum: float, dtype: np.dtype
 
 
 def _scaled_eigen(products: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The columns' sizes, and the eigenvalues and axes of their correlations."""
+    """Return the columns' sizes, and the eigenvalues and axes of their correlations."""
     sizes = np.sqrt(np.maximum(products.diagonal(), 0))
     divisors = np.where(sizes > 0, sizes, 1)
     values, vectors = np.linalg.eigh(products / np.outer(divisors, divisors))
@@ -111,7 +126,7 @@ def _from_root(mean: np.ndarray, scale: np.ndarray, root: np.ndarray, request: R
 
 
 def refined_root(rows: Rows, columns: Scatter) -> np.ndarray:
-    """R with RᵀR = the scatter, as exact as by QR.
+    """Return R with RᵀR = the scatter, as exactly as a QR factorisation of the rows would.
 
     A second pass sums the rows in the first one's axes, where small directions stand alone and
     are not rounded away beside large ones.
@@ -128,8 +143,8 @@ def _by_covariance(rows: Rows, request: Request, checked: bool) -> Spectrum:
         if not checked:
             _check_range(columns.summed, dtype)
         scale = _scale_from(columns, request, rows.total_weight)
-        if request.standardize and (scale < 1e-12).any() and dtype != FLOAT64:
-            continue  # such a column's squares underflow in float32
+        if request.standardize and (scale < _LEAST_FLOAT32_DEVIATION).any() and dtype != FLOAT64:
+            continue
         matrix = (
             columns.products / np.outer(scale, scale) if request.standardize else columns.products
         )
@@ -143,7 +158,7 @@ def _by_covariance(rows: Rows, request: Request, checked: bool) -> Spectrum:
 
 
 def _weighted_sum(block: Block, origin: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    """axes @ ZᵀWZ for the block's centred rows Z."""
+    """Return axes @ ZᵀWZ for the block's centred rows Z."""
     coordinates = project(block.X, origin, axes)
     return combine_rows(block.X, origin, coordinates.T * block.all_weights())
 
@@ -151,14 +166,15 @@ def _weighted_sum(block: Block, origin: np.ndarray, axes: np.ndarray) -> np.ndar
 def _by_products(
     rows: Rows, columns: Scatter, scale: np.ndarray, request: Request
 ) -> Spectrum | None:
-    """Krylov on the rows themselves, where even the smaller square matrix would cost more."""
+    """Run Lanczos iteration on products with the rows, so that no square matrix is formed."""
     total = float((columns.products / scale**2).sum())
+    share = _MOST_SPARSE_BASIS_SHARE if rows.sparse else _MOST_DENSE_BASIS_SHARE
     found = block_lanczos(
         lambda block: rows.summarise(_weighted_sum, columns.mean, block / scale) / scale,
         rows.n_features,
         lambda values: request.n_wanted(values, total),
         _TOLERANCE[rows.float_type],
-        min(rows.n_rows, rows.n_features) // (2 if rows.sparse else 4),
+        int(share * min(rows.n_rows, rows.n_features)),
     )
     if not found or not _trusted(found[0], len(found[0]), 0, FLOAT64):
         return None
@@ -166,12 +182,16 @@ def _by_products(
 
 
 def _completed(spectrum: Spectrum, count: int) -> Spectrum:
-    """Beyond the rank any orthonormal rows would do. These depend only on the others' span."""
+    """Add axes beyond the numerical rank, up to `count`.
+
+    Any orthonormal rows would do. These depend only on the span of the others, so that every route
+    gives the same ones.
+    """
     values, axes = spectrum.values, spectrum.axes
     rank = min(int((values > _NO_VARIANCE * values[0]).sum()), len(axes))
     if rank >= count:
         return spectrum
-    check_memory(24 * count * axes.shape[1], f"{count} components")
+    check_memory(_BYTES_PER_QR_ENTRY * count * axes.shape[1], f"{count} components")
     axes, extra = axes[:rank], np.random.default_rng(0).normal(size=(count - rank, axes.shape[1]))
     for _ in range(2):
         extra = np.linalg.qr((extra - extra @ axes.T @ axes).T)[0].T
@@ -184,6 +204,7 @@ def _own(block: Block) -> np.ndarray:
 
 
 def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) -> Spectrum:
+    """Find the axes of wide rows from the matrix of their products with each other."""
     like = np.empty((0, rows.n_features), rows.stored_type)
     X = read_only(rows.collect(_own) if rows.sparse else np.asarray(rows.per_row(like, _own)))
     roots = np.sqrt(rows.collect(Block.all_weights))
@@ -191,7 +212,7 @@ def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) 
     for dtype in dict.fromkeys([FLOAT64 if rows.sparse else rows.float_type, FLOAT64]):
         origin = columns.mean.astype(dtype)
         matrix = gram(X, origin, 1 / scale, between_rows=True)
-        if dtype != FLOAT64:  # centre again, on what rounding the mean left
+        if dtype != FLOAT64:  # the rounded mean leaves an offset, which double centring removes
             for _ in range(2):
                 matrix = np.subtract(matrix.T, matrix @ roots**2 / rows.total_weight, order="C")
         if (roots != 1).any():
@@ -204,7 +225,10 @@ def _by_gram(rows: Rows, columns: Scatter, scale: np.ndarray, request: Request) 
             axes /= np.sqrt(np.einsum("ij,ij->i", axes, axes))[:, None]
             values[len(X) - 1 :] = 0
             return Spectrum(columns.mean, scale, values, total, axes)
-    check_memory(32 * rows.n_rows * rows.n_features, "PCA of rows that are not independent")
+    check_memory(
+        BYTES_PER_FACTORISED_ENTRY * rows.n_rows * rows.n_features,
+        "PCA of rows that are not independent",
+    )
     return _from_root(columns.mean, scale, (dense(X) - columns.mean) * roots[:, None], request)
 
 
@@ -221,7 +245,9 @@ def _by_best_route(rows: Rows, request: Request, checked: bool) -> Spectrum:
         scale = _scale_from(columns, request, rows.total_weight)
         if both_large and (spectrum := _by_products(rows, columns, scale, request)):
             return spectrum
-    check_memory(4 * 8 * smaller**2, f"PCA with a {smaller} × {smaller} matrix")
+    check_memory(
+        BYTES_PER_FACTORISED_ENTRY * smaller**2, f"PCA with a {smaller} × {smaller} matrix"
+    )
     if not tall:
         return _by_gram(rows, columns, scale, request)
     return _by_covariance(in_dense_pieces(rows), request, checked)
