@@ -1,4 +1,4 @@
-"""What this process runs on: its cores and memory, within a container's limits, and versions."""
+"""The cores and memory that this process may use, within container limits, and its versions."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 
 def _limits(*names: str) -> list[int]:
-    """The numbers in these control-group files, or none if they are absent or set no limit."""
+    """Return the numbers in these cgroup files, or [] if one is absent or sets no limit."""
     try:
         numbers = [int(word) for name in names for word in (_CGROUP / name).read_text().split()]
     except (OSError, ValueError):
@@ -29,7 +29,7 @@ def n_cores() -> int:
 
 @functools.cache
 def memory_bytes() -> float:
-    """Infinite where the system does not say."""
+    """Return the least of physical memory and the cgroup's limit, or infinity if unknown."""
     sizes: list[float] = [
         math.inf,
         *_limits("memory.max"),

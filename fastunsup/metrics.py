@@ -7,7 +7,7 @@ from .estimators.validation import check_matrix
 
 
 def relative_reconstruction_error(clean: ArrayLike, rebuilt: ArrayLike) -> float:
-    """‖clean − rebuilt‖ / ‖clean‖, in the Frobenius norm."""
+    """Return ‖clean − rebuilt‖ / ‖clean‖, in the Frobenius norm."""
     truth = check_matrix(clean, "clean").astype(float, copy=False)
     if not truth.any():
         raise ValueError("clean is all zeros, so no error is relative to it")
@@ -18,7 +18,10 @@ def relative_reconstruction_error(clean: ArrayLike, rebuilt: ArrayLike) -> float
 
 
 def _pairs(labels: ArrayLike, clusters: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The class, the cluster and the count of each pair that occurs, all numbered from 0."""
+    """Return the non-zero cells of the contingency table as (classes, clusters, counts).
+
+    Classes and clusters are renumbered from 0.
+    """
     shapes = np.shape(labels), np.shape(clusters)
     if shapes[0] != shapes[1] or len(shapes[0]) != 1 or not shapes[0][0]:
         raise ValueError(f"labels and clusters need one entry per row, but have shapes {shapes}")
@@ -28,7 +31,10 @@ def _pairs(labels: ArrayLike, clusters: ArrayLike) -> tuple[np.ndarray, np.ndarr
 
 
 def _voted(labels: ArrayLike, clusters: ArrayLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The pairs, once each cluster is named after its commonest class; the first wins a tie."""
+    """Return `_pairs` after relabelling each cluster as its commonest class.
+
+    The lowest class wins a tie.
+    """
     classes, groups, counts = _pairs(labels, clusters)
     order = np.lexsort((-counts, groups))
     winners = classes[order][np.unique(groups[order], return_index=True)[1]]
@@ -37,13 +43,13 @@ def _voted(labels: ArrayLike, clusters: ArrayLike) -> tuple[np.ndarray, np.ndarr
 
 
 def majority_accuracy(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """The share of rows in their cluster's commonest class. Clusters may share a class."""
+    """Return the share of rows in their cluster's commonest class. Clusters may share a class."""
     classes, votes, counts = _voted(labels, clusters)
     return float(counts[classes == votes].sum() / counts.sum())
 
 
 def hungarian_accuracy(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """The accuracy under the best one-to-one matching of clusters to classes."""
+    """Return the accuracy under the best one-to-one matching of clusters to classes."""
     from scipy.optimize import linear_sum_assignment
 
     classes, groups, counts = _pairs(labels, clusters)
@@ -58,16 +64,16 @@ def _entropy(counts: np.ndarray) -> float:
 
 
 def _information(classes: np.ndarray, groups: np.ndarray, counts: np.ndarray) -> float:
-    # I = H(y) + H(ŷ) − H(y, ŷ)
+    # Since I = H(y) + H(ŷ) − H(y, ŷ), the NMI is 2 − 2·H(y, ŷ) / (H(y) + H(ŷ)).
     apart = _entropy(np.bincount(classes, counts)) + _entropy(np.bincount(groups, counts))
     return max(2 - 2 * _entropy(counts) / apart, 0.0) if apart else 1.0
 
 
 def nmi(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """Normalised mutual information, 2·I / (H(labels) + H(clusters))."""
+    """Return the normalised mutual information, 2·I / (H(labels) + H(clusters))."""
     return _information(*_pairs(labels, clusters))
 
 
 def voted_nmi(labels: ArrayLike, clusters: ArrayLike) -> float:
-    """`nmi` once each cluster is named after its commonest class, which merges some."""
+    """Return `nmi` after relabelling each cluster as its commonest class, which may merge some."""
     return _information(*_voted(labels, clusters))

@@ -1,4 +1,4 @@
-"""Corrupt images, a row each, for studies of robustness.
+"""Corrupt images, stored one per row, for studies of robustness.
 
 Each function returns a noisy copy and the mask of the pixels that were hit. `share` is the share
 of the images that get any noise. Nothing is clipped unless `clip=(low, high)` asks for it.
@@ -21,7 +21,7 @@ class Noisy(NamedTuple):
 
 
 class _Damage:
-    """Clean rows, and the random choice of those that will be hit."""
+    """A clean matrix, and a random choice of the rows that will get noise."""
 
     def __init__(self, X: ArrayLike, share: float, random_state: Seed) -> None:
         self.clean, self.rng = check_matrix(X), check_seed(random_state)
@@ -29,7 +29,10 @@ class _Damage:
         self._hit = self.rng.permutation(n_rows) < round(check_share("share", share) * n_rows)
 
     def choose(self, fraction: float) -> tuple[np.ndarray, int]:
-        """A random order of each row's pixels, and how many of them make up the fraction."""
+        """Return a random rank for each pixel in its row, and round(fraction · n_features).
+
+        The pixels whose rank is below that count are a uniform sample without replacement.
+        """
         order = self.rng.permuted(np.indices(self.shape, np.int32)[1], axis=1)
         return order, round(check_share("fraction", fraction) * self.shape[1])
 
@@ -66,7 +69,10 @@ def salt_and_pepper(
     share: float = 1,
     random_state: Seed = None,
 ) -> Noisy:
-    """As `white`, where `ratio` of those pixels get the higher value and the rest the lower."""
+    """Set round(fraction · n_features) random pixels of each row to one of the two `values`.
+
+    The share `ratio` of those pixels get the higher value, and the rest the lower.
+    """
     damage = _Damage(X, share, random_state)
     order, count = damage.choose(fraction)
     salt = order < round(check_share("ratio", ratio) * count)
@@ -81,7 +87,7 @@ def random_values(
     share: float = 1,
     random_state: Seed = None,
 ) -> Noisy:
-    """As `white`, with each pixel drawn evenly from between the two values."""
+    """Set round(fraction · n_features) random pixels of each row to uniform draws in `values`."""
     damage = _Damage(X, share, random_state)
     order, count = damage.choose(fraction)
     return damage.replace(order < count, damage.rng.uniform(*values, damage.shape))

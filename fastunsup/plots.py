@@ -12,7 +12,7 @@ from .report import charts
 
 
 def variance_kept(model: PCA, axes: Any = None) -> Any:
-    """The share of the variance that the first components keep."""
+    """Plot the cumulative share of explained variance against the number of components."""
     model._check_fitted()
     kept = 100 * model.explained_variance_ratio_.cumsum()
     return charts.curve(np.arange(len(kept)) + 1, kept, "Components", "Variance kept (%)", axes)
@@ -21,7 +21,7 @@ def variance_kept(model: PCA, axes: Any = None) -> Any:
 def projection(
     model: PCA, X: ArrayLike, labels: ArrayLike | None = None, dimensions: int = 2, axes: Any = None
 ) -> Any:
-    """The rows along the first 2 or 3 components, marked by label."""
+    """Plot the rows of X along the first 2 or 3 components, with a marker for each label."""
     points = model.transform(X)
     if dimensions not in (2, 3) or dimensions > model.n_components_:
         raise ValueError(f"dimensions must be 2 or 3, and the model keeps {model.n_components_}")
@@ -34,7 +34,7 @@ def projection(
 
 
 def components(model: Any, shape: tuple[int, ...], count: int = 20, axes: Any = None) -> Any:
-    """The first components, of PCA or NMF, as images, each stretched to full contrast."""
+    """Show the first components of a PCA or NMF as images, each stretched to full contrast."""
     model._check_fitted()
     if (
         math.prod(shape) != model.n_features_in_

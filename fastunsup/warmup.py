@@ -24,6 +24,7 @@ def _rows(n_rows: int, n_features: int, dtype: str) -> np.ndarray:
 
 
 def _use(X: Any, *models: Any) -> None:
+    """Fit each model to X and call its methods, which compiles the kernels that they need."""
     for model in models:
         model.set_params(random_state=0).fit(X)
         for name in _METHODS:

@@ -17,7 +17,7 @@ from .scores import bare, n_groups, score_chunks
 
 
 def counted(chunks: Iterable[Chunk], title: str) -> Iterator[Chunk]:
-    """With progress, on a terminal."""
+    """Yield the chunks, and count their rows in a progress bar if stderr is a terminal."""
     with tqdm(desc=title, unit=" rows", unit_scale=True, disable=None, leave=False) as bar:
         for chunk in chunks:
             yield chunk

@@ -8,12 +8,18 @@ from matplotlib.figure import Figure
 from .. import plots
 from ..estimators.pca import PCA
 from ..report import charts
-from .models import Fitted
+from .fitters import Fitted
 from .scores import n_groups
+
+# The panel of component images has room for four rows of six.
+_MOST_COMPONENTS, _MOSAIC_COLUMNS = 24, 6
 
 
 def _view(sample: np.ndarray, labels: np.ndarray | None, axes: Any) -> None:
-    """The rows along their two main axes."""
+    """Plot the rows along their first two principal axes.
+
+    If there is only one row or column, plot the first column against the row number.
+    """
     if min(sample.shape) >= 2:
         plots.projection(PCA(2).fit(sample), sample, labels, axes=axes)
     else:
@@ -23,7 +29,10 @@ def _view(sample: np.ndarray, labels: np.ndarray | None, axes: Any) -> None:
 
 
 def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> bytes:
-    """On the left how the fit went or k was chosen, and on the right what it found."""
+    """Return the figure as a PNG.
+
+    The left panel shows how the fit went or how k was chosen, and the right what the model found.
+    """
     model = fitted.model
     left, right = Figure(figsize=(10, 4), layout="constrained").subplots(1, 2)
     if fitted.choice:
@@ -32,15 +41,16 @@ def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> b
         plots.variance_kept(model, left)
     else:
         losses, name = model.loss_history_, fitted.facts["objective_name"].capitalize()
-        first = int(len(losses) > 3 and hasattr(model, "components_"))  # a random start is far off
+        # NMF's loss at its start is left out, since it would dwarf the rest of the curve.
+        first = int(len(losses) > 3 and hasattr(model, "components_"))
         charts.curve(np.arange(first, len(losses)), losses[first:], "Iteration", name, left)
     if hasattr(model, "predict"):
         _view(sample, model.predict(sample), right)
     elif shape and shape[0] * shape[1] == model.n_features_in_:
-        images = charts.stretched(model.components_[:24]).reshape(-1, *shape)
-        charts.mosaic(images, right, 6).set_title("Components")
+        images = charts.stretched(model.components_[:_MOST_COMPONENTS]).reshape(-1, *shape)
+        charts.mosaic(images, right, _MOSAIC_COLUMNS).set_title("Components")
     elif isinstance(model, PCA):
         _view(sample / model.scale_, None, right)
     else:
         charts.heat_map(model.components_, "Feature", "Component", right)
-    return charts.png(left, 130)
+    return charts.png(left, dpi=130)

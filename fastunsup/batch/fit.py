@@ -17,14 +17,21 @@ from ..io.atomic import atomic_writes, refuse_to_overwrite
 from ..io.tables.writers import WRITERS
 from ..rows import Rows
 from .apply import check_format, counted, write_scores
+from .fitters import FITTERS
 from .job import Inputs, Job, describe_columns, find_columns
-from .models import FITTERS
 from .scores import bare, n_groups
 from .staging import hold, staged
 
+# The figure plots a sample of the rows. The sample is dense, so for wide data it has fewer rows,
+# which keeps it near this number of entries.
+_FIGURE_ROWS, _LEAST_FIGURE_ROWS, _FIGURE_ENTRIES = 2000, 8, 1 << 21
+
 
 def _earlier_model(job: Job, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
-    """The model to start from, whose columns and preprocessing carry over, and its notes."""
+    """Read the model that --init names, and return it with its notes.
+
+    Its columns and preprocessing carry over, so options that contradict it are refused.
+    """
     assert job.init
     model, notes = read_model(job.init)
     if not isinstance(bare(model), FITTERS[job.kind][1]):
@@ -51,7 +58,7 @@ def _earlier_model(job: Job, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
 
 def _prepare(rows: Rows, job: Job, earlier: Any, missing: str) -> tuple[Steps, Rows]:
     if earlier is None:
-        # PCA standardises by itself.
+        # PCA has a `standardize` parameter of its own, so it needs no such step.
         return learn_steps(rows, missing == "mean", job.standardize and job.kind != "pca", job.pca)
     steps = earlier.steps if isinstance(earlier, Preprocessed) else Steps()
     return steps, steps.convert(rows)
@@ -74,7 +81,10 @@ def _output_folder(folder: Path, inputs: Inputs) -> Iterator[None]:
 
 
 def _earlier_outputs(folder: Path) -> set[Path]:
-    """Those that the last run's summary lists. Left beside a new model, they would mislead."""
+    """Return the figure and per-row files that the summary in this folder lists.
+
+    If the new run does not replace them, they must be deleted, or they would pass for its results.
+    """
     ours = {"figure.png", *(f"rows.{name}" for name in WRITERS)}
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         return {
@@ -85,7 +95,7 @@ def _earlier_outputs(folder: Path) -> set[Path]:
 
 
 def _settings(model: Any, steps: Steps) -> dict[str, Any]:
-    """Those in effect, also where they came from an earlier model."""
+    """Return the settings in effect, including those inherited from an earlier model."""
     plain = {n: v for n, v in model.get_params().items() if isinstance(v, str | int | float)}
     return {
         "standardize": steps.mean is not None,
@@ -94,7 +104,10 @@ def _settings(model: Any, steps: Steps) -> dict[str, Any]:
 
 
 def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
-    """Returns the summary. The outputs replace earlier ones together, or not at all."""
+    """Fit the job's model, write the outputs into `folder`, and return the summary.
+
+    Earlier outputs are replaced only once all the new ones are complete.
+    """
     check_format(job.format, inputs)
     clock = [time.perf_counter()]
     earlier, notes = _earlier_model(job, inputs) if job.init else (None, {})
@@ -119,7 +132,9 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
         with staged(chunks, store, missing == "skip", job.scheduler) as given:
             steps, rows = _prepare(given, job, earlier, missing)
             fitted = FITTERS[job.kind][0](rows, job, bare(earlier))
-            sample = rows.spread_sample(min(2000, max((1 << 21) // rows.n_features, 8)))
+            sample = rows.spread_sample(
+                min(_FIGURE_ROWS, max(_FIGURE_ENTRIES // rows.n_features, _LEAST_FIGURE_ROWS))
+            )
         clock.append(time.perf_counter())
 
         model = fitted.model.set_params(

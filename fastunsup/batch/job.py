@@ -19,7 +19,7 @@ class Inputs(NamedTuple):
     memory: str | None = None
 
     def open(self, notes: Mapping[str, Any], weight: str | None = None) -> Table:
-        """`notes` are those of the model that the table is for, if there is one."""
+        """Open the files as a table. `notes` are those of the saved model, or empty without one."""
         expected = [*self.columns, *self.ids, weight or "", *notes.get("features", [])]
         reduce = notes.get("reduce", 1) if self.options.reduce == 1 else self.options.reduce
         table = Table(
@@ -34,9 +34,9 @@ class Inputs(NamedTuple):
 
 
 class Job(NamedTuple):
-    kind: str  # the command's name
+    kind: str  # the command's name: "kmeans", "gmm", "pca" or "nmf"
     k: Any  # a count, a range of counts, a share of variance, or None with `init`
-    params: Mapping[str, Any]  # for the estimator
+    params: Mapping[str, Any]  # keyword arguments for the estimator
     weight: str | None = None
     standardize: bool = False
     pca: float | None = None
@@ -47,7 +47,7 @@ class Job(NamedTuple):
 
 
 def describe_columns(table: Table, missing: str) -> dict[str, Any]:
-    """The notes that a model file keeps."""
+    """Return the notes that a model file keeps, from which `apply` finds and reads its columns."""
     first, choice = table.first, table.choice
     ids = [first.names[i] for i in choice.ids if i not in first.own_ids]
     return {
@@ -71,7 +71,7 @@ def find_columns(
     same_layout = not notes.get("named", True) and notes["width"] == len(source.names)
     ids = list(inputs.ids)
     for name in [] if ids or not (by_names or same_layout) else notes.get("ids", []):
-        with contextlib.suppress(ValueError):  # new rows need not have them
+        with contextlib.suppress(ValueError):  # new files may lack the fit's id columns
             ids += [name] if same_layout or by_name(source, [name]) else []
     if inputs.columns:
         choice = choose(source, inputs.columns, ids, weight)

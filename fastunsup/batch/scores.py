@@ -14,10 +14,12 @@ from ..kernels.arrays.dense_or_sparse import is_sparse, squared_lengths
 
 
 def bare(model: Any) -> Any:
+    """Return the estimator itself, without any preprocessing around it."""
     return model.model if isinstance(model, Preprocessed) else model
 
 
 def n_groups(model: Any) -> int:
+    """Return the model's k: its number of clusters or components."""
     model = bare(model)
     return len(model.weights_) if isinstance(model, GaussianMixture) else model._n_outputs()
 
@@ -37,7 +39,8 @@ def _scores(model: Any, X: np.ndarray) -> dict[str, np.ndarray]:
     coordinates = np.asarray(model.transform(X))
     if isinstance(model, PCA):
         errors = model.reconstruction_error(X)
-    elif is_sparse(X):  # ‖x‖² − 2⟨Hx, w⟩ + wᵀHHᵀw
+    elif is_sparse(X):
+        # Expanding ‖x − Hᵀw‖² to ‖x‖² − 2⟨Hx, w⟩ + wᵀHHᵀw avoids a dense reconstruction.
         W, H = coordinates.astype(float), model.components_.astype(float)
         errors = np.maximum(squared_lengths(X) + np.vecdot(W @ (H @ H.T) - 2 * (X @ H.T), W), 0)
     else:
@@ -52,7 +55,10 @@ def complete_rows(X: np.ndarray) -> np.ndarray:
 def score_chunks(
     model: Any, chunks: Iterable[Chunk], id_names: list[str], skip: bool
 ) -> Iterator[dict[str, Any]]:
-    """With `skip`, a row with an empty cell keeps its place and gets empty results."""
+    """Yield the id columns and the model's results for each chunk, by column name.
+
+    With `skip`, a row with an empty cell keeps its place and gets empty results.
+    """
     for X, _, ids in chunks:
         if skip and not (whole := complete_rows(X)).all():
             found = _scores(model, np.nan_to_num(X))

@@ -14,10 +14,14 @@ from ..rows.base import Part
 from ..rows.store import Store
 from .scores import complete_rows
 
+# A scheduler that does not answer within this time is reported as unreachable.
 _CONNECT_SECONDS = 10
+# The wait for the first worker is longer, since a cluster may still be starting it.
+_WORKER_SECONDS = 6 * _CONNECT_SECONDS
 
 
 def _stored_ids(column: Any, store: Store) -> Any:
+    """Return a copy of an Arrow column whose buffer counts against the store's budget."""
     import pyarrow as pa
 
     packed = pa.BufferOutputStream()
@@ -47,7 +51,10 @@ def _load_part(path: str) -> Part:
 
 @contextlib.contextmanager
 def staged(chunks: list[Chunk], store: Store, skip: bool, scheduler: str | None) -> Iterator[Rows]:
-    """Workers read their parts from the scratch folder, and can do so again if one is lost."""
+    """Yield the chunks as rows to fit, in this process or on the Dask cluster at `scheduler`.
+
+    Workers read their parts from the scratch folder, and can do so again if a worker is lost.
+    """
     if skip and not any(complete_rows(chunk.X).any() for chunk in chunks):
         raise ValueError("Every row has an empty cell, so --missing skip leaves none")
     parts = (_usable(chunk, skip) for chunk in chunks)
@@ -65,7 +72,7 @@ def staged(chunks: list[Chunk], store: Store, skip: bool, scheduler: str | None)
         Client(scheduler, timeout=_CONNECT_SECONDS) as client,
         tempfile.TemporaryDirectory(prefix=".parts-", dir=store.folder) as folder,
     ):
-        client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
         paths = [str(Path(folder, f"{i}.npz").resolve()) for i in range(len(chunks))]
         for path, (X, weights) in zip(paths, parts, strict=True):
             np.savez(path, X=X, weights=weights)

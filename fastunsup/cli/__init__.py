@@ -11,6 +11,8 @@ from . import batch, compress, demo, robustness, warmup
 from .options import describe
 
 _COMMANDS = demo, batch, compress, robustness, warmup
+# Shells report a process that Ctrl-C ended with the status 128 + SIGINT.
+_INTERRUPTED = 130
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("fastunsup: error:", *describe(error).splitlines(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return _INTERRUPTED
     finally:
         log.removeHandler(progress)
     return 0

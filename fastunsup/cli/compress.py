@@ -57,7 +57,7 @@ def _output_paths(images: list[Path], output: str, ending: str) -> list[Path]:
 
 
 def _check_options(args: argparse.Namespace, given: "ImageCode | None") -> bool:
-    """Returns whether tiles are coded."""
+    """Refuse options that conflict, and return whether tiles are coded instead of colours."""
     from ..image import TileCode
     from ..image.colors import MOST_INDEXED_COLORS
 

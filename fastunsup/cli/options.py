@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+# The names are repeated here so that the help does not have to import Numba.
 ROBUST_LOSSES = (
     "l1",
     "l21",

@@ -82,7 +82,7 @@ def _study(settings: dict[str, Any], args: argparse.Namespace) -> Any:
     factors = _listed(settings.pop("reduce", "auto"))
     if len(factors) not in (1, len(paths)):
         raise ValueError(f"--reduce has {len(factors)} factors for {len(paths)} data sets")
-    study.Protocol(**settings)  # a mistake is named before the faces are read
+    study.Protocol(**settings)  # reports bad settings before the faces are read
     if args.output.exists() and not args.output.is_dir():
         raise ValueError(f"{args.output} is a file, but the study needs a folder")
     for path in filter(None, paths):

@@ -15,17 +15,25 @@ from ..study.tables import score_tables
 _N_SHOWN = 10
 _MOST_COMPONENTS = 100
 _LOSSES, _LEVELS = ("l2", "huber", "truncated-cauchy", "adaptive", "oracle"), (0, 0.1, 0.2)
+# Faces are shrunk to at most this many pixels. PCA takes ORL's 92×112 whole, and NMF, which is
+# fitted many times, takes them at half the side.
+_PCA_PIXELS, _NMF_PIXELS = 12_000, 2600
+# NMF's rank is raised to this if the people are few, unless that exceeds half of the faces.
+_LEAST_RANK = 10
 
 
 def _at_most(faces: Faces, n_pixels: int) -> Faces:
-    """Shrink large faces, so that the demo stays quick."""
+    """Shrink the faces to at most `n_pixels` pixels each, so that the demo stays quick."""
     reduce = least_factor(faces.shape, n_pixels)
     small = np.array([shrink(face.reshape(faces.shape), reduce) for face in faces.X], float)
     return Faces(small.reshape(len(small), -1), faces.labels, small[0].shape)
 
 
 def _shown(faces: Faces) -> np.ndarray:
-    """The first faces of people spread over the set, or any faces if the people are few."""
+    """Return the rows to show: the first faces of evenly spaced people.
+
+    If there are too few people, the rows are evenly spaced over all faces.
+    """
     firsts = np.unique(faces.labels, return_index=True)[1]
     pool = firsts if len(firsts) >= _N_SHOWN else np.arange(len(faces.X))
     return pool[np.linspace(0, len(pool) - 1, min(_N_SHOWN, len(pool))).astype(int)]
@@ -36,7 +44,7 @@ def _describe(faces: Faces) -> str:
 
 
 def pca_section(faces: Faces, name: str) -> Section:
-    faces = _at_most(faces, 12_000)
+    faces = _at_most(faces, _PCA_PIXELS)
     n_components = min(_MOST_COMPONENTS, len(faces.X) - 1, faces.X.shape[1])
     model = PCA(n_components).fit(faces.X)
     coordinates, shown = model.transform(faces.X), _shown(faces)
@@ -76,9 +84,9 @@ def pca_section(faces: Faces, name: str) -> Section:
 
 
 def nmf_section(faces: Faces, name: str, seed: int) -> Section:
-    faces = _at_most(faces, 2600)
+    faces = _at_most(faces, _NMF_PIXELS)
     # One component per person is customary.
-    rank = min(max(faces.labels.max() + 1, 10), len(faces.X) // 2)
+    rank = min(max(faces.labels.max() + 1, _LEAST_RANK), len(faces.X) // 2)
     protocol = Protocol(_LOSSES, levels=_LEVELS, ranks=[rank], repeats=2, seed=seed)
     results = run([Dataset(name, *faces, white=255)], protocol)
     for error in results.failures.values():

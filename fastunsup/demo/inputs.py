@@ -11,8 +11,9 @@ from ..estimators.validation import check_matrix
 from ..image import cut_tiles
 from ..io.images import eight_bit, grey_levels
 
-TILE = 8
+TILE = 8  # the side of a tile, in pixels
 MOST_PROTOTYPES = 8
+# The view in two principal components needs three faces, since centring takes away one rank.
 _LEAST_FACES = 3
 
 
@@ -20,13 +21,13 @@ class Sources(NamedTuple):
     image: Path | None = None
     faces: Path | None = None
     tiles: Path | None = None
-    grid: tuple[int, int] | None = None  # tiles down and across
+    grid: tuple[int, int] | None = None  # the numbers of tiles down and across
 
 
 class Tiles(NamedTuple):
     X: np.ndarray  # a row per tile
     side: int
-    shape: tuple[int, int]  # of the whole image
+    shape: tuple[int, int]  # the height and width of the whole image
     name: str
 
 

@@ -15,7 +15,10 @@ _N_COLORS = 16
 
 
 def _levels(values: np.ndarray, tiles: Tiles) -> np.ndarray:
-    """Grey levels to show. Tiles that are not on the usual 0 to 255 are stretched to it."""
+    """Return `values` as grey levels, stretching the tiles' range to 0..255 unless it fits that.
+
+    Tiles whose values are all at most 1 are stretched too.
+    """
     low, high = float(tiles.X.min()), float(tiles.X.max())
     if low >= 0 and 1 < high <= 255:
         return values
@@ -23,7 +26,7 @@ def _levels(values: np.ndarray, tiles: Tiles) -> np.ndarray:
 
 
 def tile_section(tiles: Tiles, seed: int) -> tuple[Section, np.ndarray]:
-    """The section, and the prototypes of its largest K."""
+    """Return the section on k-means of tiles, and the prototypes for its largest K."""
 
     def whole(rows: np.ndarray) -> np.ndarray:
         return join_tiles(_levels(rows, tiles), tiles.shape, tiles.side)

@@ -19,10 +19,12 @@ __all__ = [
     "quantize_colors",
     "quantize_tiles",
 ]
+# A tile file is an NPZ, and so starts like every zip archive.
+_ZIP_MAGIC = b"PK"
 
 
 def load(path: PathLike) -> ImageCode:
     """Read back what `save` wrote, be it a tile file or a PNG."""
     with Path(path).open("rb") as file:
-        is_archive = file.read(2) == b"PK"
+        is_archive = file.read(2) == _ZIP_MAGIC
     return load_tiles(path) if is_archive else load_colors(path)

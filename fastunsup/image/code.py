@@ -17,13 +17,13 @@ from ..rows import EQUAL_WEIGHTS, ArrayRows, read_only
 
 
 class Distortion(NamedTuple):
-    mse_per_pixel: float  # the mean over pixels and channels
+    mse_per_pixel: float  # the mean squared error over pixels and channels
     mse_per_tile: float  # the mean of ‖tile − prototype‖²; for colours, a pixel is the tile
-    psnr: float  # in dB, and infinite if nothing was lost
+    psnr: float  # the peak signal-to-noise ratio in dB, infinite if nothing was lost
 
 
 def check_pixels(pixels: ArrayLike) -> np.ndarray:
-    """A read-only image of uint8 or uint16."""
+    """Return the pixels as a read-only, contiguous image of uint8 or uint16, or raise."""
     image = np.asarray(pixels)
     if not (image.ndim == 2 or (image.ndim == 3 and image.shape[2] <= 4)) or not image.size:
         raise ValueError(
@@ -48,6 +48,7 @@ def has_alpha(pixels: np.ndarray) -> bool:
 
 
 def compact(codes: np.ndarray, n_entries: int) -> np.ndarray:
+    """Return the codes in the smallest unsigned type that can index `n_entries` entries."""
     return codes.astype(np.min_scalar_type(n_entries - 1), copy=False)
 
 
@@ -60,14 +61,18 @@ def nearest_entries(vectors: np.ndarray, codebook: np.ndarray) -> np.ndarray:
 def fit_codebook(
     model: KMeans, vectors: np.ndarray, weights: np.ndarray = EQUAL_WEIGHTS
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Whole-numbered entries in the vectors' type, each of them in use, and every vector's code."""
+    """Fit `model` to the vectors, and return the codebook and each vector's code.
+
+    The entries are the centres, rounded to whole numbers in the vectors' type. Every entry is the
+    nearest to some vector.
+    """
     codebook = model._fit_rows(ArrayRows(vectors, weights)).cluster_centers_.round()
     while True:
         codes = nearest_entries(vectors, codebook)
         used = np.bincount(codes, minlength=len(codebook)) > 0
         if used.all():
             return codebook.astype(vectors.dtype), codes
-        # Rounding merged some entries, so the worst served vectors take their places.
+        # Rounding left some entries unused, so the vectors with the largest errors replace them.
         errors = squared_errors(vectors, codebook, codes.astype(np.int32))
         worst = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)]
         spare = distinct(vectors[worst].astype(float))[: np.count_nonzero(~used)]
@@ -82,7 +87,7 @@ class ImageCode(ABC):
 
     @abstractmethod
     def decode(self) -> np.ndarray:
-        """The image, in the shape and type of the original."""
+        """Return the coded image, in the shape and type of the original."""
 
     @abstractmethod
     def apply(self, pixels: ArrayLike) -> Self:
@@ -92,7 +97,10 @@ class ImageCode(ABC):
     def save(self, path: PathLike) -> None: ...
 
     def distortion(self, pixels: ArrayLike) -> Distortion:
-        """How far `decode()` is from the original. Colour that is invisible in both is ignored."""
+        """Return the error of `decode()` against the original `pixels`.
+
+        A pixel that is fully transparent in both images has no error, whatever its colour.
+        """
         original, decoded = check_pixels(pixels), self.decode()
         if (original.shape, original.dtype) != (decoded.shape, decoded.dtype):
             raise ValueError(

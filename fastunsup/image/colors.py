@@ -10,16 +10,38 @@ from PIL import Image
 from ..estimators.kmeans import KMeans
 from ..estimators.validation import Seed, check_count
 from ..io.atomic import PathLike, atomic_write
-from ..io.images import check_ending, eight_bit, match_format, picture_of, read_image
+from ..io.images import (
+    WIDEN_TO_16_BITS,
+    check_ending,
+    eight_bit,
+    match_format,
+    picture_of,
+    read_image,
+)
 from ..kernels.image import pixels as kernels
 from ..rows import ArrayRows
 from .code import ImageCode, check_pixels, compact, fit_codebook, has_alpha, nearest_entries
 
-MOST_INDEXED_COLORS = 256
+MOST_INDEXED_COLORS = 256  # the largest palette that a PNG can hold
+# The first k-means runs on colours pooled into about this many grid cells, so that its cost depends
+# on the palette and not on the image.
+_CELLS_PER_COLOR, _LEAST_CELLS = 12, 2000
+# The grid is coarsened while it has more than the first multiple of the cells wanted, but never to
+# fewer than the second, which would leave k-means too little to choose from.
+_MOST_CELL_RATIO, _LEAST_CELL_RATIO = 1.5, 0.25
+# The effort of k-means' search falls as 1 / n_colors down to a floor, since the local optima of a
+# large palette differ less.
+_SEARCH_TIMES_COLORS, _LEAST_SEARCH = 3, 0.04
+# A few Lloyd iterations on all colours polish the palette. Their cost grows with the palette, so a
+# large one gets fewer.
+_SMALL_PALETTE, _SMALL_PALETTE_STEPS, _LARGE_PALETTE_STEPS = 64, 3, 2
+# A 16-bit image gets an 8-bit palette if it spreads over this many 8-bit levels for each colour,
+# within these bounds. Rounding to 8 bits then adds little to the error of quantising.
+_LEVELS_PER_COLOR, _LEAST_LEVELS, _MOST_LEVELS = 2, 32, 128
 
 
 def _opaque_apart(colors: np.ndarray) -> np.ndarray:
-    """Move full opacity far from all other alpha, so that opaque pixels stay opaque."""
+    """Scale full opacity far away from all other alpha, so that opaque pixels stay opaque."""
     if not has_alpha(colors[None]):
         return colors
     moved = colors.astype(np.float32)
@@ -34,7 +56,7 @@ def _count_colors(image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 @dataclass(frozen=True, eq=False)
 class ColorCode(ImageCode):
     codebook: np.ndarray  # the palette: (colours,) for grey, or (colours, channels)
-    codes: np.ndarray  # (height, width)
+    codes: np.ndarray  # each pixel's index into the palette, as (height, width)
 
     def decode(self) -> np.ndarray:
         return self.codebook.take(self.codes, axis=0)
@@ -56,7 +78,7 @@ class ColorCode(ImageCode):
         """Write an indexed PNG, or a plain one if a PNG's palette cannot hold these colours."""
         check_ending(path, "PNG")
         palette = eight_bit(self.codebook).reshape(len(self.codebook), -1)
-        deep = self.codebook.dtype == np.uint16 and (self.codebook % 257).any()
+        deep = self.codebook.dtype == np.uint16 and (self.codebook % WIDEN_TO_16_BITS).any()
         if len(palette) > MOST_INDEXED_COLORS or (deep and palette.shape[1] == 1):
             picture = picture_of(self.decode())
         else:
@@ -83,14 +105,18 @@ def _dithered(image: np.ndarray, palette: np.ndarray, codes: np.ndarray) -> np.n
 
 
 def _cell_means(colors: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Pool the colours on a grid just coarse enough to leave about `most` occupied cells."""
+    """Pool the colours on a grid just coarse enough to leave about `most` occupied cells.
+
+    Return the mean colour and the number of pixels of each such cell.
+    """
     side, cells, n_cells = 1, np.arange(len(colors)), len(colors)
-    while n_cells > 1.5 * most:
+    while n_cells > _MOST_CELL_RATIO * most:
         side = max(round(side * (n_cells / most) ** (1 / 3)), side + 1)
         occupied, _, numbers = kernels.distinct_colors(
             check_pixels((colors // np.uint32(side)).astype(colors.dtype))
         )
-        if len(occupied) < most / 4:  # the colours huddle, with too few cells between them
+        # Tightly clustered colours can fall into very few cells at once. The finer grid then stays.
+        if len(occupied) < most * _LEAST_CELL_RATIO:
             break
         cells, n_cells = numbers.astype(np.intp), len(occupied)
     masses = np.bincount(cells, counts)
@@ -101,7 +127,7 @@ def _cell_means(colors: np.ndarray, counts: np.ndarray, most: int) -> tuple[np.n
 def _choose_palette(
     colors: np.ndarray, counts: np.ndarray, n_colors: int, random_state: Seed
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The palette, and the entry of each distinct colour."""
+    """Return the palette, and the index into it of each distinct colour."""
     if len(colors) <= n_colors:
         return colors, compact(np.arange(len(colors)), len(colors))
     if has_alpha(colors[None]):
@@ -122,21 +148,36 @@ def _choose_palette(
             palette = np.vstack([palette, unseen.astype(colors.dtype)])
             return palette, compact(all_entries, len(palette))
     # The palette is found on pooled colours, and then polished on all of them.
-    means, masses = _cell_means(colors, counts, max(12 * n_colors, 2000))
-    rough = KMeans(n_colors, search=max(3 / n_colors, 0.04), max_iter=1, random_state=random_state)
+    means, masses = _cell_means(colors, counts, max(_CELLS_PER_COLOR * n_colors, _LEAST_CELLS))
+    rough = KMeans(
+        n_colors,
+        search=max(_SEARCH_TIMES_COLORS / n_colors, _LEAST_SEARCH),
+        max_iter=1,
+        random_state=random_state,
+    )
     start = rough._fit_rows(ArrayRows(means, masses)).cluster_centers_
-    model = KMeans(n_colors, init=start, max_iter=3 if n_colors <= 64 else 2, tol=0)
+    model = KMeans(
+        n_colors,
+        init=start,
+        max_iter=_SMALL_PALETTE_STEPS if n_colors <= _SMALL_PALETTE else _LARGE_PALETTE_STEPS,
+        tol=0,
+    )
     palette, entries = fit_codebook(model, _opaque_apart(colors), counts)
     return np.minimum(palette, np.iinfo(colors.dtype).max).astype(colors.dtype), entries
 
 
 def _eight_bits_suffice(colors: np.ndarray, counts: np.ndarray, n_colors: int) -> bool:
-    """Whether a 16-bit image spreads over so many 8-bit levels that a PNG's palette serves it."""
+    """Return whether a 16-bit image spreads over enough 8-bit levels for an 8-bit palette.
+
+    The spread is the perplexity, exp(entropy), of the 8-bit histogram of the green or grey channel.
+    """
     if colors.dtype != np.uint16:
         return False
     shares = np.bincount(eight_bit(colors[:, min(1, colors.shape[1] // 3)]), counts) / counts.sum()
     entropy = -sum(share * np.log(share) for share in shares if share)
-    return bool(np.exp(entropy) >= np.clip(2 * n_colors, 32, 128))
+    return bool(
+        np.exp(entropy) >= np.clip(_LEVELS_PER_COLOR * n_colors, _LEAST_LEVELS, _MOST_LEVELS)
+    )
 
 
 def quantize_colors(
@@ -152,7 +193,7 @@ def quantize_colors(
     lossy = len(colors) > n_colors
     if lossy and n_colors <= MOST_INDEXED_COLORS and _eight_bits_suffice(colors, counts, n_colors):
         code = quantize_colors(eight_bit(image), n_colors, dither=dither, random_state=random_state)
-        return ColorCode(code.codebook * np.uint16(257), code.codes)
+        return ColorCode(code.codebook * np.uint16(WIDEN_TO_16_BITS), code.codes)
     palette, entries = _choose_palette(colors, counts.astype(float), n_colors, random_state)
     codes = kernels.look_up(entries, numbers).reshape(image.shape[:2])
     codes = _dithered(image, palette, codes) if dither and lossy else codes

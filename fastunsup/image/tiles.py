@@ -15,17 +15,21 @@ from .code import ImageCode, check_pixels, fit_codebook, has_alpha, nearest_entr
 from .tiling import LARGEST_TILE, cut_tiles, join_tiles, tile_grid
 
 _KIND, _VERSION = "tiles", 1
+# Tiles may overhang the image, so a file may cover more pixels than the largest image has.
+_MOST_TILED_PIXELS = 2 * MOST_PIXELS
+# A pixel takes at most 8 bytes, in four channels of 16 bits. No file may unpack to more.
+_MOST_FILE_BYTES = 8 * _MOST_TILED_PIXELS
 
 
 def _visible_tiles(image: np.ndarray, tile: int) -> np.ndarray:
-    """Colour under fully transparent pixels is cleared, so that no prototype is spent on it."""
+    """Cut the image into tiles with transparent pixels zeroed, so hidden colour costs nothing."""
     return cut_tiles(image * (image[..., -1:] > 0) if has_alpha(image) else image, tile)
 
 
 @dataclass(frozen=True, eq=False)
 class TileCode(ImageCode):
     codebook: np.ndarray  # (prototypes, tile, tile) for grey, or with a last axis of channels
-    codes: np.ndarray  # (tiles down, tiles across)
+    codes: np.ndarray  # each tile's index into the codebook, as (tiles down, tiles across)
     size: tuple[int, int]  # the image's height and width
 
     @property
@@ -50,6 +54,7 @@ class TileCode(ImageCode):
 
 
 def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool:
+    """Return whether the arrays of a tile file have types and shapes that fit together."""
     return bool(
         codebook.dtype in (np.uint8, np.uint16)
         and codebook.ndim in (3, 4)
@@ -63,12 +68,12 @@ def _is_whole(codebook: np.ndarray, codes: np.ndarray, size: np.ndarray) -> bool
 
 
 def load_tiles(path: PathLike) -> TileCode:
-    with open_archive(path, _KIND, _VERSION, 16 * MOST_PIXELS) as (_, _, arrays):
+    with open_archive(path, _KIND, _VERSION, _MOST_FILE_BYTES) as (_, _, arrays):
         codebook, codes, size = (arrays[name] for name in ("codebook", "codes", "size"))
         codebook = codebook.astype(codebook.dtype.newbyteorder("="), copy=False)
         if not _is_whole(codebook, codes, size):
             raise ValueError("its codebook, codes and size do not fit together")
-        if codes.size * codebook.shape[1] ** 2 > 2 * MOST_PIXELS:
+        if codes.size * codebook.shape[1] ** 2 > _MOST_TILED_PIXELS:
             raise ValueError(f"its image exceeds the limit of {MOST_PIXELS} pixels")
     return TileCode(codebook, codes, (int(size[0]), int(size[1])))
 

@@ -4,16 +4,17 @@ import numpy as np
 
 from ..estimators.validation import check_count
 
+# The side of a tile is limited, since the image is padded to a whole number of tiles.
 LARGEST_TILE = 512
 
 
 def tile_grid(shape: tuple[int, ...], tile: int) -> tuple[int, int]:
-    """How many tiles cover an image, down and across."""
+    """Return how many tiles cover an image of this shape, down and across."""
     return -(-shape[0] // tile), -(-shape[1] // tile)
 
 
 def cut_tiles(pixels: np.ndarray, tile: int = 8) -> np.ndarray:
-    """A row per tile, in raster order. Tiles that overhang repeat the pixels at the edge."""
+    """Return a row per tile, in raster order. Overhanging tiles repeat the edge pixels."""
     if check_count("tile", tile) > LARGEST_TILE:
         raise ValueError(f"tile={tile} is more than the limit of {LARGEST_TILE} pixels a side")
     down, across = tile_grid(pixels.shape, tile)
@@ -24,7 +25,7 @@ def cut_tiles(pixels: np.ndarray, tile: int = 8) -> np.ndarray:
 
 
 def join_tiles(tiles: np.ndarray, shape: tuple[int, ...], tile: int = 8) -> np.ndarray:
-    """The image of the given shape whose tiles these are."""
+    """Assemble tiles in raster order into an image, and crop it to `shape`."""
     down, across = tile_grid(shape, tile)
     padded = tiles.reshape(down, across, tile, -1).swapaxes(1, 2)
     return padded.reshape(down * tile, across * tile, *shape[2:])[: shape[0], : shape[1]]

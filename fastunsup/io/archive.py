@@ -1,4 +1,4 @@
-"""Our stored files: NPZ with a kind and a format version, and no pickle."""
+"""The library's stored files: NPZ archives with a kind and a format version, and no pickles."""
 
 import contextlib
 import json
@@ -15,13 +15,19 @@ import numpy as np
 from .. import host
 from .atomic import PathLike, atomic_write
 
-_BEST_DEFLATE = 1100  # no deflated stream grows by more
+# Deflate compresses by at most about 1032 to 1, so a file that claims a higher ratio is damaged.
+MOST_DEFLATE_RATIO = 1100
+# Reading a damaged archive raises one of _DAMAGE, and using unexpected content one of _MISFITS.
 _DAMAGE = zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, OSError, RuntimeError
 _MISFITS = ValueError, LookupError, TypeError, AttributeError, OverflowError, SyntaxError
 
 
 def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray:
-    """NumPy would allocate whatever the header claims, so the claim is checked first."""
+    """Read one array, after checking its header's shape against the size of the member.
+
+    NumPy would allocate whatever the header claims. An array of objects comes back empty, so that
+    nothing is unpickled.
+    """
     npy = np.lib.format
     with archive.open(entry) as member:
         short = npy.read_magic(member) == (1, 0)
@@ -31,18 +37,24 @@ def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> np.ndarray
         if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
             raise ValueError(f"{entry.filename} is smaller than its shape {shape} needs")
         member.seek(0)
-        return np.empty(0, object) if dtype.hasobject else npy.read_array(member)  # no pickle
+        return np.empty(0, object) if dtype.hasobject else npy.read_array(member)
 
 
 @contextlib.contextmanager
 def open_arrays(path: PathLike, what: str, most_bytes: float = math.inf) -> Iterator[dict]:
-    """An NPZ file's arrays. What goes wrong in the block counts as damage to the file."""
+    """Yield an NPZ file's arrays by name.
+
+    An error from reading the file, or from using the arrays inside the `with` block, becomes a
+    ValueError that calls the file an unreadable `what`.
+    """
     with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 entries, packed = archive.infolist(), Path(path).stat().st_size
                 size = sum(entry.file_size for entry in entries)
-                if size > (most := min(most_bytes, host.memory_bytes(), _BEST_DEFLATE * packed)):
+                if size > (
+                    most := min(most_bytes, host.memory_bytes(), MOST_DEFLATE_RATIO * packed)
+                ):
                     raise ValueError(f"it unpacks to {size} bytes, more than the limit of {most}")
                 arrays = {
                     e.filename.removesuffix(".npy"): _read_member(archive, e) for e in entries

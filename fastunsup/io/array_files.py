@@ -13,7 +13,10 @@ import numpy as np
 from .archive import open_arrays
 from .lush import is_binary_lush, read_binary_lush, read_text_lush
 
+# Files of each format start with these bytes. An NPZ file is a zip archive.
 _MATLAB, _NPY, _NPZ = b"MATLAB ", b"\x93NUMPY", b"PK\x03\x04"
+# A format is told from this many bytes, which hold any magic number and some leading white space.
+SNIFFED_BYTES = 64
 
 
 def _read_matlab(path: Path, variable: str | None) -> np.ndarray:
@@ -48,7 +51,7 @@ def _is_text_lush(start: bytes) -> bool:
 
 
 def is_matrix(start: bytes) -> bool:
-    """Whether a file that starts so holds arrays."""
+    """Return whether these first bytes are those of a MATLAB, NPY, NPZ or Lush file."""
     return start.startswith((_MATLAB, _NPY, _NPZ)) or is_binary_lush(start) or _is_text_lush(start)
 
 
@@ -61,7 +64,7 @@ def is_sparse_npz(path: Path) -> bool:
 
 def first_bytes(path: Path) -> bytes:
     with path.open("rb") as file:
-        return file.read(64)
+        return file.read(SNIFFED_BYTES)
 
 
 def _read(path: Path, start: bytes, variable: str | None) -> np.ndarray:
@@ -78,7 +81,7 @@ def _read(path: Path, start: bytes, variable: str | None) -> np.ndarray:
 
 
 def map_matrix(path: Path, variable: str | None) -> np.ndarray:
-    """The array of a file for which `is_matrix` holds. That of an NPY file is only mapped."""
+    """Return the array of a file for which `is_matrix` holds. An NPY file is memory-mapped."""
     if (start := first_bytes(path)).startswith(_NPZ):
         with open_arrays(path, "NPZ file") as arrays:
             content = dict(arrays)

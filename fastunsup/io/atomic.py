@@ -12,7 +12,11 @@ _OPEN_FILES = Path("/proc/self/fd")
 
 
 class _Draft:
-    """On Linux it has no name until it is whole, so that not even a kill leaves a part behind."""
+    """A temporary file beside its target, which it replaces once it is complete.
+
+    On Linux it is opened with O_TMPFILE and has no name until then, so that not even a killed
+    process leaves a partial file behind.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.target = Path(path).resolve()
@@ -30,7 +34,8 @@ class _Draft:
         self.file.flush()
         os.fsync(self.file.fileno())
         if not self.name.exists():
-            # Naming a folder makes Python use linkat, which alone follows this link.
+            # Passing src_dir_fd makes Python call linkat, which follows the symbolic link in /proc
+            # to the open file, as link would not. The path is absolute, so the value is ignored.
             os.link(_OPEN_FILES / str(self.file.fileno()), self.name, src_dir_fd=self.file.fileno())
         self.file.close()
         if self.target.exists():

@@ -17,7 +17,9 @@ from .atomic import PathLike
 from .images import decode_image, grey_levels
 
 _log = logging.getLogger(__name__)
-_AUTO_PIXELS = 2100  # gives the customary factors: 3 for ORL, and 4 for Extended Yale B
+# reduce="auto" leaves at most this many pixels, which gives the customary factors: 3 for ORL, and 4
+# for Extended Yale B.
+_AUTO_PIXELS = 2100
 
 Reduce = int | Literal["auto"]
 Files = dict[PurePath, Callable[[], IO]]
@@ -25,12 +27,12 @@ Files = dict[PurePath, Callable[[], IO]]
 
 class Faces(NamedTuple):
     X: np.ndarray  # a row per face, grey levels from 0 to 255
-    labels: np.ndarray  # the person, counted from 0
-    shape: tuple[int, int]  # (height, width)
+    labels: np.ndarray  # each face's person, numbered from 0
+    shape: tuple[int, int]  # the height and width of a face
 
 
 def natural_order(path: PurePath) -> tuple[list[list[str | int]], PurePath]:
-    """Sorts s2 before s10, whatever the letter case."""
+    """Return a sort key that compares digits as numbers (s2 before s10) and ignores case."""
     pieces = (re.split(r"(\d+)", part.casefold()) for part in path.parts)
     return [[int(piece) if i % 2 else piece for i, piece in enumerate(p)] for p in pieces], path
 
@@ -45,7 +47,7 @@ def is_face(relative: PurePath) -> bool:
 
 @contextlib.contextmanager
 def _files_in(path: Path) -> Iterator[Files]:
-    """How to open each file, by its path inside the folder or the zip file."""
+    """Yield a function that opens each file, by its path inside the folder or the zip file."""
     if path.is_dir():
         # rglob alone would pass over a person's folder that is a link.
         files = [f for top in path.iterdir() for f in (top, *top.rglob("*")) if not f.is_dir()]
@@ -60,12 +62,16 @@ def _files_in(path: Path) -> Iterator[Files]:
                 for entry in archive.infolist()
                 if not entry.is_dir()
             }
-    except (zipfile.BadZipFile, RuntimeError) as error:  # the latter for passwords and rare methods
+    # zipfile raises RuntimeError for encrypted members and unsupported compression methods.
+    except (zipfile.BadZipFile, RuntimeError) as error:
         raise ValueError(f"{path}: neither a folder nor a readable zip file ({error})") from None
 
 
 def least_factor(shape: tuple[int, ...], n_pixels: int) -> int:
-    """By which images of this shape shrink to at most so many pixels."""
+    """Return the least whole factor that shrinks an image to at most `n_pixels` pixels.
+
+    The factor never exceeds the shorter side.
+    """
     fits = (r for r in range(1, min(shape)) if (shape[0] // r) * (shape[1] // r) <= n_pixels)
     return next(fits, min(shape))
 
@@ -84,7 +90,7 @@ def shrink(face: np.ndarray, reduce: Reduce) -> np.ndarray:
 
 
 def read_named_faces(path: PathLike, reduce: Reduce) -> tuple[Faces, list[PurePath], int]:
-    """The faces, their paths inside `path`, and the number of other files, which are skipped."""
+    """Return the faces, their paths inside `path`, and the number of other files skipped."""
     sizes, faces = [], []
     with _files_in(Path(path)) as files:
         names = sorted(filter(is_face, files), key=natural_order)
@@ -92,7 +98,8 @@ def read_named_faces(path: PathLike, reduce: Reduce) -> tuple[Faces, list[PurePa
             with files[name]() as file:
                 face = grey_levels(decode_image(file, Path(path, name)))
             sizes.append(f"{face.shape[1]}×{face.shape[0]}")
-            # A face of another size is named below, whether or not it can be shrunk.
+            # A face of another size is not shrunk, which might fail before the check below names
+            # it.
             faces.append(shrink(face, reduce) if sizes[-1] == sizes[0] else face[:0])
     if not names:
         raise ValueError(f"{path}: no images in it or in its folders")

@@ -9,12 +9,15 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from .atomic import PathLike, atomic_write
 
-MOST_PIXELS = 178_956_970  # Pillow refuses more, from the header alone
-_DEEP_FORMATS = "PNG", "PPM", "TIFF", "JPEG2000"
+# Pillow refuses an image whose header claims more pixels than this, as a decompression bomb.
+MOST_PIXELS = 178_956_970
+_DEEP_FORMATS = "PNG", "PPM", "TIFF", "JPEG2000"  # the formats that keep 16-bit grey
 _ALPHA_FORMATS = "PNG", "TIFF", "JPEG2000", "WEBP", "AVIF", "TGA"
-_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
+_LUMA = np.array([0.299, 0.587, 0.114])  # the weights of R, G and B in ITU-R BT.601 luma
 # Pillow widens 2- and 4-bit grey to 8 bits, but not the grey level that is marked transparent.
 _NARROW_GREYS = {"L;2": 3, "L;4": 15}
+# An 8-bit level times 65535 / 255 is the 16-bit level of the same brightness.
+WIDEN_TO_16_BITS = 257
 
 
 def _deep_grey(picture: Image.Image) -> np.ndarray:
@@ -59,14 +62,17 @@ def _format_of(path: PathLike) -> str | None:
 
 
 def check_ending(path: PathLike, image_format: str | None) -> None:
-    """Refuse a name that promises another image format than the file will have."""
+    """Refuse a path whose ending names an image format other than `image_format`."""
     if _format_of(path) not in (None, image_format):
         kind = f"a {image_format}" if image_format else "a tile file, not an image"
         raise ValueError(f"{path} would be {kind}: end it in .{(image_format or 'npz').lower()}")
 
 
 def picture_of(pixels: np.ndarray) -> Image.Image:
-    """Pillow holds 16 bits only for plain grey, so others are rounded to 8."""
+    """Return a Pillow image, rounded to 8 bits unless it is plain grey.
+
+    Plain grey is the only mode in which Pillow holds 16 bits.
+    """
     layers = np.atleast_3d(pixels)
     return Image.fromarray(layers[..., 0] if layers.shape[2] == 1 else eight_bit(layers))
 
@@ -90,10 +96,12 @@ def write_image(path: PathLike, pixels: np.ndarray) -> None:
 
 
 def match_format(pixels: np.ndarray, example: np.ndarray) -> np.ndarray:
-    """The image in the example's depth and channels, unless it would lose colour or alpha."""
+    """Convert an image to the example's depth and channels, or raise if colour or alpha is lost."""
     layers, n_wanted = np.atleast_3d(pixels), np.atleast_3d(example).shape[2]
     if example.dtype != layers.dtype:
-        layers = eight_bit(layers) if example.dtype == np.uint8 else layers * np.uint16(257)
+        layers = (
+            eight_bit(layers) if example.dtype == np.uint8 else layers * np.uint16(WIDEN_TO_16_BITS)
+        )
     if layers.shape[2] != n_wanted:
         top, n_levels = np.iinfo(layers.dtype).max, 1 if layers.shape[2] < 3 else 3
         levels, alpha = layers[..., :n_levels], layers[..., n_levels:]
@@ -110,12 +118,14 @@ def match_format(pixels: np.ndarray, example: np.ndarray) -> np.ndarray:
 
 def eight_bit(pixels: np.ndarray) -> np.ndarray:
     if pixels.dtype == np.uint16:
-        return ((pixels.astype(np.uint32) + 128) // 257).astype(np.uint8)
+        return ((pixels.astype(np.uint32) + WIDEN_TO_16_BITS // 2) // WIDEN_TO_16_BITS).astype(
+            np.uint8
+        )
     return pixels
 
 
 def grey_levels(pixels: np.ndarray) -> np.ndarray:
-    """Brightness from 0 to 255 in float64, with transparent pixels laid over white."""
+    """Return the luma from 0 to 255 in float64, with transparent pixels laid over white."""
     levels = np.atleast_3d(pixels * (255 / np.iinfo(pixels.dtype).max))
     n_channels = levels.shape[2]
     grey = levels[..., 0] if n_channels < 3 else levels[..., :3] @ _LUMA

@@ -10,12 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
+# A binary file's magic number is this base plus the code of its element type.
+_MAGIC_BASE = 0x1E3D4C00
 _TYPES = {0x51: "f4", 0x53: "f8", 0x54: "i4", 0x55: "u1", 0x56: "i2", 0x57: "i1"}
 _MAGICS = {
-    struct.pack(f"{order}i", 0x1E3D4C00 + code): order + kind
+    struct.pack(f"{order}i", _MAGIC_BASE + code): order + kind
     for code, kind in _TYPES.items()
     for order in "<>"
 }
+# A header that claims more dimensions than this is taken to be damaged.
 _MOST_DIMENSIONS = 32
 
 

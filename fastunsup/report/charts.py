@@ -11,10 +11,18 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
-# Okabe and Ito's colours, which the colour-blind can tell apart.
+# These are Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLORS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#F0E442", "#000000"
-_MARKERS = "os^DvPX"  # a count coprime to that of the colours, so that 56 pairs differ
+# The 7 markers are coprime to the 8 colours, so cycling through both gives 56 distinct styles.
+_MARKERS = "os^DvPX"
+# A scatter plot of more groups than this has no legend, which would not fit beside it.
 _LONGEST_LEGEND = 15
+# A curve of more points than this has no markers, which would run together.
+_MOST_MARKED_POINTS = 40
+# A scatter plot of this many points or more has small markers, so that fewer overlap.
+_CROWDED_POINTS = 500
+# PDFs embed Type 42 (TrueType) fonts, because journals refuse Matplotlib's default Type 3.
+_TRUETYPE = 42
 
 
 def _style(i: int) -> dict[str, str]:
@@ -22,7 +30,7 @@ def _style(i: int) -> dict[str, str]:
 
 
 def palette(count: int) -> np.ndarray:
-    """The first colours as RGB levels."""
+    """Return the first `count` colours as rows of RGB levels from 0 to 255."""
     return 255 * to_rgba_array(COLORS[:count])[:, :3]
 
 
@@ -36,13 +44,13 @@ def frame(x_label: str, y_label: str, axes: Any = None) -> Any:
 
 
 def png(axes: Any, dpi: int = 180) -> bytes:
-    """The figure that these axes are in."""
+    """Return the whole figure that holds these axes as a PNG."""
     axes.figure.savefig(buffer := BytesIO(), format="png", dpi=dpi)
     return buffer.getvalue()
 
 
 def pdf(axes: Any) -> bytes:
-    with rc_context({"pdf.fonttype": 42}):  # journals refuse Type 3 fonts
+    with rc_context({"pdf.fonttype": _TRUETYPE}):
         axes.figure.savefig(
             buffer := BytesIO(), format="pdf", dpi=300, metadata={"CreationDate": None}
         )
@@ -50,9 +58,11 @@ def pdf(axes: Any) -> bytes:
 
 
 def curve(x: np.ndarray, y: np.ndarray, x_label: str, y_label: str, axes: Any = None) -> Any:
-    """A line over whole numbers, with its points marked if they are few."""
+    """Plot a line over whole numbers, and mark its points if they are few."""
     axes = frame(x_label, y_label, axes)
-    axes.plot(x, y, color=COLORS[0], marker="o" if len(x) <= 40 else "", markersize=4)
+    axes.plot(
+        x, y, color=COLORS[0], marker="o" if len(x) <= _MOST_MARKED_POINTS else "", markersize=4
+    )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.ticklabel_format(axis="y", scilimits=(-3, 7), useOffset=False)
     return axes
@@ -73,7 +83,7 @@ def curves(
     y_label: str,
     axes: Any = None,
 ) -> Any:
-    """Named lines over whole numbers, with the best point ringed."""
+    """Plot named lines over whole numbers, and ring the point `best`."""
     axes = frame(x_label, y_label, axes)
     for i, (name, points) in enumerate(lines.items()):
         axes.plot(*zip(*points, strict=True), markersize=4, label=name, **_style(i))
@@ -84,7 +94,7 @@ def curves(
 
 
 def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: Any = None) -> Any:
-    """Points in 2 or 3 dimensions, with a colour and marker for each group."""
+    """Plot points in 2 or 3 dimensions, with a colour and marker for each group."""
     if len(names) == 2:
         axes = frame(names[0], names[1], axes)
     else:
@@ -95,13 +105,17 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
         axes.tick_params(labelsize=8)
     axes.locator_params(nbins=5)
     labels, numbers = np.unique(groups, return_inverse=True)
-    n_styles, size = min(len(labels), len(COLORS) * len(_MARKERS)), 20 if len(points) < 500 else 6
+    n_styles, size = (
+        min(len(labels), len(COLORS) * len(_MARKERS)),
+        20 if len(points) < _CROWDED_POINTS else 6,
+    )
     marks = [
         axes.scatter(*points[numbers % n_styles == i].T, s=size, **_style(i))
         for i in range(n_styles)
     ]
     if 1 < len(labels) <= _LONGEST_LEGEND:
-        texts = [str(label).replace("$", r"\$") for label in labels]  # not mathematics
+        # Matplotlib would typeset the text between two dollar signs as mathematics.
+        texts = [str(label).replace("$", r"\$") for label in labels]
         beside = 1 if len(names) == 2 else 1.05, 0.5
         axes.legend(
             marks, texts, frameon=False, loc="center left", bbox_to_anchor=beside, fontsize=8
@@ -110,7 +124,7 @@ def scatter(points: np.ndarray, groups: np.ndarray, names: Sequence[str], axes: 
 
 
 def heat_map(matrix: np.ndarray, x_label: str, y_label: str, axes: Any) -> Any:
-    """With rows and columns counted from 1."""
+    """Draw a matrix as colours, with its rows and columns numbered from 1."""
     extent = 0.5, matrix.shape[1] + 0.5, len(matrix) + 0.5, 0.5
     axes.figure.colorbar(axes.imshow(matrix, aspect="auto", extent=extent, cmap="cividis"))
     axes.set(xlabel=x_label, ylabel=y_label)
@@ -119,7 +133,7 @@ def heat_map(matrix: np.ndarray, x_label: str, y_label: str, axes: Any) -> Any:
 
 
 def mosaic(images: np.ndarray, axes: Any = None, n_columns: int = 10) -> Any:
-    """Grey or RGB images with levels from 0 to 255, in rows with white gaps."""
+    """Draw grey or RGB images with levels from 0 to 255 in a grid with white gaps."""
     count, height, width, *channels = images.shape
     n_columns = min(n_columns, count)
     n_rows, gap = -(-count // n_columns), max(width // 24, 1)
@@ -135,7 +149,10 @@ def mosaic(images: np.ndarray, axes: Any = None, n_columns: int = 10) -> Any:
 
 
 def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
-    """Named rows of flattened grey images, with levels from 0 to 255."""
+    """Draw a labelled row of images for each entry of `rows`, and return the first row's axes.
+
+    The images are flattened and grey, with levels from 0 to 255.
+    """
     n_columns = max(map(len, rows.values()))
     cell_height = min(8.8 / max(n_columns, 8) * shape[0] / shape[1], 2)
     layout = ConstrainedLayoutEngine(h_pad=0.02, hspace=0)
@@ -148,6 +165,6 @@ def gallery(rows: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
 
 
 def stretched(images: np.ndarray) -> np.ndarray:
-    """Each row scaled to fill the levels from 0 to 255."""
+    """Return the images, one per row, each scaled to fill the levels from 0 to 255."""
     low, span = images.min(axis=1, keepdims=True), np.ptp(images, axis=1, keepdims=True)
     return (images - low) * (255 / np.where(span > 0, span, 1))

@@ -13,11 +13,11 @@ from PIL import Image
 
 from .. import __version__
 from ..io.atomic import atomic_write, refuse_to_overwrite
-from ..io.text import latex_text
+from ..io.escaping import latex_text
 
 
 def encode_image(pixels: np.ndarray, image_format: str = "PNG") -> bytes:
-    """The file for levels from 0 to 255, rounded and clipped."""
+    """Return the bytes of an image file for pixels that are rounded and clipped to 0..255."""
     buffer = BytesIO()
     Image.fromarray(np.clip(pixels, 0, 255).round().astype(np.uint8)).save(buffer, image_format)
     return buffer.getvalue()
@@ -28,7 +28,7 @@ class Picture:
     filename: str
     png: bytes
     caption: str
-    wide: bool = False  # takes a whole row of the page, not half
+    wide: bool = False  # whether it takes a whole row of the page instead of half
     pdf: bytes = b""
 
     @property
@@ -45,8 +45,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
-    bold: Collection[tuple[int, int]] = ()  # (row, column)
-    wordy: bool = False  # holds sentences, not numbers
+    bold: Collection[tuple[int, int]] = ()  # the (row, column) of each cell in bold
+    wordy: bool = False  # whether the cells hold sentences instead of numbers
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
@@ -58,14 +58,15 @@ class Table:
 @dataclass
 class Section:
     title: str
-    text: str  # a line for each paragraph
+    text: str  # plain text, with one line for each paragraph
     tables: Sequence[Table] = ()
     pictures: Sequence[Picture] = ()
     other_files: dict[str, bytes] = field(default_factory=dict)
 
 
 def _for_latex(value: object) -> object:
-    return value if hasattr(value, "__html__") else latex_text(str(value))  # `| safe` marks it
+    """Escape a value for LaTeX, unless the template's `| safe` filter gave it `__html__`."""
+    return value if hasattr(value, "__html__") else latex_text(str(value))
 
 
 _LATEX: dict[str, Any] = {
@@ -93,7 +94,10 @@ def render(template: str, **values: object) -> str:
 def write_report(
     folder: Path, title: str, sections: Sequence[Section], credit: str, inputs: Iterable[Path]
 ) -> Path:
-    """Write the pictures and then report.html, sparing the inputs. Returns the page's path."""
+    """Write the sections' files and then report.html, and return the page's path.
+
+    Nothing is written if that would overwrite one of `inputs`.
+    """
     page = render("page.html", title=title, sections=sections, credit=credit, version=__version__)
     files: dict[str, bytes] = {}
     for section in sections:

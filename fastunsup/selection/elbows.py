@@ -16,15 +16,19 @@ from ..estimators.validation import (
 )
 from ..rows import Rows
 
+# A knee must lie this far below the chord in log inertia, which is 18% in inertia. A smaller sag
+# counts as a straight line.
+_LEAST_SAG = 0.2
+
 
 class Elbow(NamedTuple):
     ks: np.ndarray
     inertias: np.ndarray
-    centres: list[np.ndarray]  # for each k, ready to be an `init`
+    centres: list[np.ndarray]  # the centres for each k, which `KMeans` accepts as `init`
 
     @property
     def knee(self) -> int | None:
-        """The k at which the curve sags most on log-log axes, or None if it hardly does.
+        """Return the k at which the curve sags most on log-log axes, or None if it hardly does.
 
         Data without clusters follows a power law, which is a straight line on those axes.
         """
@@ -34,7 +38,9 @@ class Elbow(NamedTuple):
         # The sag at a point is measured from the chord between the end and any earlier point.
         sags = [np.interp(x[i:], x[[i, -1]], y[[i, -1]]) - y[i:] for i in range(max(len(x) - 1, 1))]
         first = max(range(len(sags)), key=lambda i: sags[i].max())
-        return int(self.ks[first + sags[first].argmax()]) if sags[first].max() > 0.2 else None
+        return (
+            int(self.ks[first + sags[first].argmax()]) if sags[first].max() > _LEAST_SAG else None
+        )
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the curve and its knee on Matplotlib axes, or on new ones, and return them."""
@@ -46,12 +52,16 @@ class Elbow(NamedTuple):
 def _grow(
     rows: Rows, centres: np.ndarray, k: int, limit: float, rng: np.random.Generator
 ) -> KMeans:
-    """A fit of k clusters that starts from fewer centres, and ends no worse than `limit`."""
+    """Fit k clusters starting from fewer `centres`, to an inertia of at most `limit`.
+
+    `limit` is the inertia of those centres.
+    """
     start = Search(rows, k, 1, rng).improve(centres.astype(float))
     model = KMeans(k, init=start)._fit_rows(rows)
     if model.inertia_ <= limit:
         return model
-    # The search saw only a sample. From the old centres and copies of them, Lloyd's cannot lose.
+    # The search saw only a sample, and did worse on all rows. The old centres, padded with copies,
+    # start at `limit`, and Lloyd's iteration never raises the inertia.
     return KMeans(k, init=np.resize(centres, start.shape))._fit_rows(rows)
 
 
@@ -62,7 +72,10 @@ def elbow(
     sample_weight: ArrayLike | None = None,
     random_state: Seed = None,
 ) -> Elbow:
-    """The k-means inertia for each k. Each fit starts from the last, so the curve never rises."""
+    """Return the k-means inertia for each k.
+
+    Each fit starts from the centres of the one before, so the curve never rises.
+    """
     rows, rng = check_rows(X, sample_weight), check_seed(random_state)
     counts = sorted({check_group_count("k", k, rows.n_rows) for k in ks})
     if not counts:

@@ -23,8 +23,8 @@ class Candidate(NamedTuple):
 
 @dataclass(frozen=True)
 class MixtureChoice:
-    best: GaussianMixture  # fitted
-    table: list[Candidate]  # the best first
+    best: GaussianMixture  # the fitted model of the first candidate in `table`
+    table: list[Candidate]  # all candidates by rising BIC, with the collapsed ones last
 
     def __str__(self) -> str:
         lines = [f"{'covariance':<10} {'k':>4} {'BIC':>14} {'above best':>12}"]
@@ -46,6 +46,11 @@ class MixtureChoice:
 
 
 def _has_collapsed(model: GaussianMixture, total_weight: float) -> bool:
+    """Return whether a component has too few rows to estimate its covariance.
+
+    A full covariance needs d + 1 rows, a diagonal or spherical one 2, and a tied one none of its
+    own. A component's summed responsibilities are rounded to whole rows.
+    """
     needed = {"full": model.n_features_in_ + 1, "tied": 0}.get(model.covariance_type, 2)
     return bool(model.weights_.min() * total_weight < needed - 0.5)
 

@@ -1,4 +1,4 @@
-"""How much nearer rows are to their own cluster than to the next."""
+"""Silhouettes, which compare a row's distance to its own cluster with that to the nearest other."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,15 @@ from ..estimators.validation import (
 from ..kernels.kmeans.codebook import encode
 from ..kernels.kmeans.distances import group_sums
 
-_CALL_WORK = 1 << 35  # multiply-adds in one kernel call, so that Ctrl-C is heard
+# One kernel call does about this many multiply-adds at most, since Ctrl-C is heard only between
+# calls.
+_CALL_WORK = 1 << 35
+# One call returns about this many sums at most (rows × clusters), which bounds its memory.
 _CALL_SUMS = 1 << 22
+# The square root and sum for one pair of rows are counted as this many multiply-adds.
+_PAIR_WORK = 32
+# A call scores at least this many rows despite both limits, so that threads have work to share.
+_LEAST_CALL_ROWS = 256
 
 
 def _silhouettes(X: np.ndarray, labels: ArrayLike, chosen: np.ndarray | None) -> np.ndarray:
@@ -24,7 +31,10 @@ def _silhouettes(X: np.ndarray, labels: ArrayLike, chosen: np.ndarray | None) ->
         raise ValueError(f"A silhouette needs from 2 to {len(X) - 1} clusters, not {len(sizes)}")
     book = encode(X.astype(float, copy=False), X.dtype, X.dtype if X.dtype.kind == "f" else float)
     scored, own = (X, groups) if chosen is None else (check_matrix(X[chosen]), groups[chosen])
-    height = max(min(_CALL_WORK // (X.size + 32 * len(X)), _CALL_SUMS // len(sizes)), 256)
+    height = max(
+        min(_CALL_WORK // (X.size + _PAIR_WORK * len(X)), _CALL_SUMS // len(sizes)),
+        _LEAST_CALL_ROWS,
+    )
     scores = np.zeros(len(scored))
     for start in range(0, len(scored), height):
         part = slice(start, start + height)
@@ -38,7 +48,7 @@ def _silhouettes(X: np.ndarray, labels: ArrayLike, chosen: np.ndarray | None) ->
 
 
 def silhouette_samples(X: ArrayLike, labels: ArrayLike) -> np.ndarray:
-    """(b − a) / max(a, b) for each row, and 0 for a row alone in its cluster.
+    """Return (b − a) / max(a, b) for each row, and 0 for a row alone in its cluster.
 
     a is its mean distance to the rest of its cluster, and b that to the nearest other cluster.
     """
@@ -48,7 +58,10 @@ def silhouette_samples(X: ArrayLike, labels: ArrayLike) -> np.ndarray:
 def silhouette_score(
     X: ArrayLike, labels: ArrayLike, *, sample_size: int | None = None, random_state: Seed = None
 ) -> float:
-    """The mean silhouette. With `sample_size`, that of so many random rows, each against all."""
+    """Return the mean silhouette of the rows.
+
+    With `sample_size`, the mean is over that many random rows, each still compared with all rows.
+    """
     matrix, chosen = check_matrix(X), None
     if sample_size is not None and check_count("sample_size", sample_size) < len(matrix):
         chosen = check_seed(random_state).choice(len(matrix), sample_size, replace=False)

@@ -15,6 +15,7 @@ from ..io.faces import Reduce, read_named_faces
 
 
 def digest(*parts: object) -> str:
+    """Return 32 hex digits of a SHA-256 hash of arrays' contents and other values' reprs."""
     hashed = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -26,7 +27,7 @@ def digest(*parts: object) -> str:
 
 @dataclass
 class Dataset:
-    """Clean non-negative rows.
+    """A clean non-negative matrix, with a row per sample, that a study corrupts and factorises.
 
     Without labels nothing is clustered, and without a row's (height, width) no image is drawn.
     `white` is the top of the range, by default X's largest value.
@@ -37,7 +38,7 @@ class Dataset:
     labels: np.ndarray | None = None
     shape: tuple[int, int] | None = None
     white: float = 0
-    n_skipped: int = 0  # files that were not faces
+    n_skipped: int = 0  # the number of files that were skipped as not being faces
     credit: str = ""
 
     def __post_init__(self) -> None:
@@ -72,7 +73,7 @@ class Dataset:
 
 
 def load_dataset(path: PathLike | None = None, reduce: Reduce = "auto") -> Dataset:
-    """The faces in a folder or a zip file, or with no path the bundled ones."""
+    """Read the faces in a folder or a zip file, or the bundled ones if `path` is None."""
     if path is None:
         return Dataset("ORL sample", *datasets.load_faces(reduce), 255, credit=datasets.FACE_CREDIT)
     faces, _, n_skipped = read_named_faces(path, reduce)

@@ -14,10 +14,10 @@ from .noises import describe
 from .results import Panel, Results
 from .tables import METRICS
 
-Drawing = tuple[str, Any, str]  # a name, the axes and a caption
-_WIDTH = 6.4  # inches
+Drawing = tuple[str, Any, str]  # a figure's name, its axes and its caption
+_WIDTH = 6.4  # the width of a figure, in inches
 _BLUE, _RED, _GREEN, _PURPLE, _ORANGE, _SKY, _, _BLACK = charts.COLORS
-# Colour, marker and line. Losses that behave alike share a line style.
+# Each loss has a colour, a marker and a line style. Losses that behave alike share a line style.
 _LOOKS = {
     "l2": ("#777777", "o", ":"),
     "kl": (_SKY, "s", ":"),
@@ -32,6 +32,16 @@ _LOOKS = {
     "adaptive": (_RED, "o", "-"),
     ORACLE: (_BLACK, "_", "-"),
 }
+# Losses are shifted sideways by less than this share of the smallest gap between noise levels.
+_NUDGE = 0.15
+# Each noise level gets its own tick unless there are more than this, whose labels would collide.
+_MOST_LEVEL_TICKS = 6
+# Errors that span more than this ratio get a logarithmic axis, so that the small ones stay apart.
+_LOG_AXIS_RATIO = 4
+# The pictures prefer a noise level up to this, at which the noisy images are still recognisable.
+_MOST_FEATURED_LEVEL = 0.2
+# Images fill this share of a figure's width, and a letter of their names is about this wide.
+_IMAGE_SHARE, _LETTER_INCHES = 0.93, 0.07
 
 
 def _look(results: Results, loss: str) -> dict[str, Any]:
@@ -67,7 +77,9 @@ def _metrics(results: Results, panel: Panel) -> Any:
     row = _plots("Noise level", [METRICS[metric].axis for metric in shown], 3.4)
     # Each loss is nudged sideways, so that error bars do not hide one another.
     nudges = (
-        np.linspace(-1, 1, len(results.losses) + 2)[1:-1] * 0.15 * min(np.diff(levels), default=0.1)
+        np.linspace(-1, 1, len(results.losses) + 2)[1:-1]
+        * _NUDGE
+        * min(np.diff(levels), default=0.1)
     )
     for metric, axes in zip(shown, row, strict=True):
         by_level = {level: results.scores(panel, metric, level) for level in levels}
@@ -75,9 +87,9 @@ def _metrics(results: Results, panel: Panel) -> Any:
             points = [(x + nudge, *s[loss][:2]) for x, s in by_level.items() if loss in s]
             if points:
                 axes.errorbar(*zip(*points, strict=True), elinewidth=0.6, **_look(results, loss))
-        if len(levels) <= 6:
+        if len(levels) <= _MOST_LEVEL_TICKS:
             axes.set_xticks(levels, [f"{level:g}" for level in levels])
-    if (bounds := row[0].dataLim).y0 > 0 and bounds.y1 > 4 * bounds.y0:
+    if (bounds := row[0].dataLim).y0 > 0 and bounds.y1 > _LOG_AXIS_RATIO * bounds.y0:
         row[0].set_yscale("log")
         row[0].yaxis.set(
             major_locator=LogLocator(subs=(1, 2, 5)),
@@ -98,11 +110,14 @@ def _convergence(results: Results, panel: Panel, level: float) -> Any:
 
 
 def _columns(columns: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
-    """Named columns of images. Names are slanted if they would not fit side by side."""
-    width, n_rows = min(0.93 * _WIDTH / len(columns), 0.9), max(map(len, columns.values()))
-    longest, height = 0.07 * max(map(len, columns)), min(n_rows * width * shape[0] / shape[1], 6)
+    """Draw named columns of images, slanting the names if they would not fit side by side."""
+    width, n_rows = min(_IMAGE_SHARE * _WIDTH / len(columns), 0.9), max(map(len, columns.values()))
+    longest, height = (
+        _LETTER_INCHES * max(map(len, columns)),
+        min(n_rows * width * shape[0] / shape[1], 6),
+    )
     slanted = longest > width
-    size = width * len(columns) / 0.93, height + 0.25 + 0.85 * longest * slanted
+    size = width * len(columns) / _IMAGE_SHARE, height + 0.25 + 0.85 * longest * slanted
     axes = Figure(figsize=size, layout="constrained").subplots()
     cells = np.full((n_rows, len(columns), *shape), 255)
     for j, images in enumerate(columns.values()):
@@ -118,13 +133,19 @@ def _columns(columns: Mapping[str, np.ndarray], shape: tuple[int, int]) -> Any:
 
 
 def featured_level(results: Results) -> float:
-    """The level that the pictures show."""
-    return max((level for level in results.levels if 0 < level <= 0.2), default=0) or next(
-        (level for level in results.levels if level), 0
-    )
+    """Return the noise level that the pictures show.
+
+    It is the highest positive level up to `_MOST_FEATURED_LEVEL`, or else the lowest positive one,
+    or else 0.
+    """
+    return max(
+        (level for level in results.levels if 0 < level <= _MOST_FEATURED_LEVEL), default=0
+    ) or next((level for level in results.levels if level), 0)
 
 
-_GALLERIES = {  # the images that lead, those of each loss, and the caption
+# Each gallery names the images in its first columns, the image shown for each loss, and its
+# caption.
+_GALLERIES = {
     "faces": (("clean", "noisy"), "rebuilt", "what each loss rebuilds"),
     "bases": ((), "bases", "each loss's largest components, at full contrast"),
     "outliers": (("mask",), "outliers", "the mask, and in white what each loss discounts"),

@@ -51,7 +51,11 @@ def model_for(method: Method, rank: int, **params: Any) -> NMF | RobustNMF:
 
 
 def fingerprint(method: Method) -> str:
-    """A user's loss is known by what it computes, since its name outlives edits to it."""
+    """Return a string that identifies a method in the keys of stored fits.
+
+    A user's loss is identified by a hash of what it computes on a fixed grid of residuals, since
+    its name stays the same when its code is edited.
+    """
     if isinstance(method, str):
         return method
     sizes = np.geomspace(1e-4, 1e4, 2000)
@@ -60,7 +64,7 @@ def fingerprint(method: Method) -> str:
 
 
 def describe(method: Method) -> dict[str, str]:
-    """The objective is LaTeX, and the rest plain text."""
+    """Return a method's description for reports. "objective" is LaTeX, and the rest plain text."""
     name = name_of(method)
     loss = method if isinstance(method, Loss) else LOSSES.get(name)
     if loss is None:

@@ -9,7 +9,7 @@ import numpy as np
 from .. import noise
 from .data import Dataset
 
-# (clean rows, level, random_state=...) -> (noisy rows, mask)
+# A noise is called as f(clean rows, level, random_state=...), and returns (noisy rows, mask).
 Corrupt = Callable[..., tuple[np.ndarray, np.ndarray]]
 
 

@@ -32,12 +32,18 @@ _REFERENCES = {
     "Zhang, Chen, Zheng and He 2011": "L. Zhang, Z. Chen, M. Zheng and X. He. Robust non-negative "
     "matrix factorization. Frontiers of Electrical and Electronic Engineering in China 6(2), 2011.",
 }
+# The abstract gives the results of only the first panels, so that it stays one short paragraph.
+_MOST_HEADLINES = 6
+# The names of data sets and noises are cut to this length, since file names have a limit.
+_MOST_NAME_CHARACTERS = 40
 
 
 def _experiment(results: Results, panel: Panel) -> Section:
-    # The number keeps apart names that differ only in what a file name cannot hold.
+    # File names start with the panel's number, since two panels may reduce to the same words.
     words = re.findall(
-        "[a-z0-9]+", f"{panel.dataset[:40]} {panel.noise[:40]} k{panel.rank}".lower()
+        "[a-z0-9]+",
+        f"{panel.dataset[:_MOST_NAME_CHARACTERS]} {panel.noise[:_MOST_NAME_CHARACTERS]} "
+        f"k{panel.rank}".lower(),
     )
     prefix = f"figures/{results.panels.index(panel) + 1}-{'-'.join(words)}"
     tables = [table for metric in METRICS for table in score_tables(results, panel, metric)]
@@ -70,7 +76,7 @@ def _paper(results: Results, abstract: str, experiments: list[Section]) -> str:
 
 def write_outputs(results: Results, folder: Path) -> None:
     headlines = [prose.headline(results, panel) for panel in results.panels]
-    abstract = " ".join([prose.scope(results), *headlines[:6]])
+    abstract = " ".join([prose.scope(results), *headlines[:_MOST_HEADLINES]])
     experiments = [_experiment(results, panel) for panel in results.panels]
     methods = [
         [name, about["words"], about["optimiser"], about["citation"]]

@@ -1,4 +1,4 @@
-"""The sentences that both reports share. They are plain text, and state only what was measured."""
+"""The plain-text sentences of the web page and the paper, which state only what was measured."""
 
 from collections.abc import Iterable
 
@@ -90,7 +90,7 @@ def _noise(name: str, protocol: dict) -> str:
 
 
 def set_up(results: Results) -> dict[str, str]:
-    """Paragraphs by their headings."""
+    """Return the paragraphs that describe the study's set-up, keyed by their headings."""
     protocol, datasets = results.record["protocol"], results.record["datasets"]
     noise = [_noise(name, protocol) for name in protocol["noise"]]
     noise.append(f"Levels: {listed(f'{level:g}' for level in results.levels)}.")

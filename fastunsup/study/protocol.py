@@ -10,11 +10,12 @@ from ..losses import Loss
 from . import methods, noises
 from .data import Dataset
 
+# A protocol of more fits than this for each data set is taken for a mistake, and refused.
 MOST_FITS = 1_000_000
 
 
 def _distinct(name: str, given: Any, check: Callable[[Any], Any], label: Callable = str) -> tuple:
-    """The checked values without repeats. A single one may stand for a list."""
+    """Return the checked values without duplicates. A single value counts as a list of one."""
     several = isinstance(given, Iterable) and not isinstance(given, str)
     values = tuple(dict.fromkeys(map(check, given if several else [given])))
     labels = list(map(label, values))
@@ -44,12 +45,12 @@ class Protocol:
     losses: Sequence[methods.Method] = methods.NAMES
     noise: Sequence[str | noises.Corrupt] = ("white",)
     levels: Sequence[float] = (0, 0.1, 0.2, 0.4, 0.6)
-    ranks: Sequence[int] | None = None  # None: the number of classes
+    ranks: Sequence[int] | None = None  # the ranks to fit, or None for the number of classes
     repeats: int = 5
     subset: float = 0.9  # the share of the rows that a repeat takes
-    share: float = 1.0  # of the images, that get noise
-    ratio: float = 0.5  # of salt, in salt and pepper
-    clip: bool = True  # added noise at white too, and not only at 0
+    share: float = 1.0  # the share of the images that get noise
+    ratio: float = 0.5  # the share of salt-and-pepper pixels that are white
+    clip: bool = True  # whether additive noise is clipped at white as well as at 0
     max_iter: int = 1000
     seed: int = 0
 

@@ -15,7 +15,7 @@ RECORD, _KIND, VERSION = "study.json", "study fit", 1
 
 
 class Panel(NamedTuple):
-    """What one table or figure is about."""
+    """The data set, noise and rank that one table or figure is about."""
 
     dataset: str
     noise: str
@@ -34,12 +34,12 @@ class Cell(NamedTuple):
 class Fit(NamedTuple):
     scores: dict[str, float]
     history: np.ndarray
-    images: dict[str, np.ndarray]  # for the first repeat
+    images: dict[str, np.ndarray]  # example images by kind, kept only for the first repeat
 
 
 class Spread(NamedTuple):
     mean: float
-    deviation: float  # over the repeats, with ddof=1; 0 if there is one
+    deviation: float  # the sample standard deviation (ddof=1), or 0 for a single repeat
     n_repeats: int
 
 
@@ -61,7 +61,7 @@ def load_fit(folder: Path, key: str) -> Fit:
 @dataclass
 class Results:
     record: dict[str, Any]  # settings, seeds, versions, data sets and methods
-    keys: dict[Cell, str]  # of every cell, in order
+    keys: dict[Cell, str]  # the key under which each cell's fit is stored, in the study's order
     fits: dict[Cell, Fit]
     failures: dict[Cell, str]
 
@@ -78,7 +78,7 @@ class Results:
         return list(dict.fromkeys(Panel(*cell[:3]) for cell in self.fits))
 
     def rows(self) -> list[dict[str, Any]]:
-        """A row for each fit, as in results.csv. `pandas.DataFrame` takes the list."""
+        """Return a dict for each fit, as in results.csv. `pandas.DataFrame` takes the list."""
         return [
             cell._asdict()
             | (self.fits[cell].scores if cell in self.fits else {"error": self.failures[cell]})
@@ -87,7 +87,7 @@ class Results:
 
     @cached_property
     def summary(self) -> dict[tuple, dict[str, Spread]]:
-        """Each score over the repeats, by (dataset, noise, rank, loss, level)."""
+        """Return each score's spread over the repeats, by (dataset, noise, rank, loss, level)."""
         groups: dict[tuple, list[dict[str, float]]] = {}
         for cell, fit in self.fits.items():
             groups.setdefault(cell[:-1], []).append(fit.scores)
@@ -97,12 +97,12 @@ class Results:
         }
 
     def scores(self, panel: Panel, metric: str, level: float) -> dict[str, Spread]:
-        """By loss, for the losses that have this score."""
+        """Return the spread of one metric at one noise level, for each loss that has it."""
         found = {loss: self.summary.get((*panel, loss, level), {}) for loss in self.losses}
         return {loss: spreads[metric] for loss, spreads in found.items() if metric in spreads}
 
     def examples(self, panel: Panel, level: float) -> dict[str, Fit]:
-        """The first repeat, by loss."""
+        """Return each loss's fit in the first repeat at this noise level."""
         cells = (Cell(*panel, loss, level, 0) for loss in self.losses)
         return {cell.loss: self.fits[cell] for cell in cells if cell in self.fits}
 

@@ -19,8 +19,11 @@ from .results import Cell, Fit, Results, load_fit, save_fit
 from .trial import Trial, fit_trial, seeds_of
 
 _log = logging.getLogger(__name__)
-_WORK_FOR_PROCESSES = 3e8  # entries × rank; less is done sooner than they start
-_COPIES, _PROCESS_BYTES = 8, 4e8  # of the data, that a worker holds; and its size when empty
+# Work is entries × rank, summed over the fits. Up to this much, the fits run in this process,
+# because starting workers would cost more than it saves.
+_WORK_FOR_PROCESSES = 3e8
+# A worker's memory is estimated as this many copies of the data, plus its own size in bytes.
+_COPIES, _PROCESS_BYTES = 8, 4e8
 
 
 class Job(NamedTuple):
@@ -36,14 +39,18 @@ class Job(NamedTuple):
 
 
 def _code_digest() -> str:
-    """Of all that a stored fit depends on besides its input."""
+    """Return a hash of the source code that fits and scores, so that edits void stored fits."""
     package = Path(__file__).parent.parent
     patterns = "kernels/**/*.py", "rows/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
     return digest(*(f.read_bytes() for pattern in patterns for f in sorted(package.glob(pattern))))
 
 
 def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, Job]]:
-    """A key is made from the very numbers that the fit will see, so it cannot go stale."""
+    """Yield each cell of the protocol on one data set, with the job that fits it.
+
+    A job's key hashes the very numbers that the fit will see, so a stored fit is never reused for
+    other data.
+    """
     losses = {loss: methods.fingerprint(loss) for loss in protocol.losses}
     ranks, n_rows = protocol.ranks_for(data), protocol.n_rows(data)
     grid = itertools.product(protocol.noise, protocol.levels, range(protocol.repeats))
@@ -55,7 +62,8 @@ def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, 
         drawn = digest(*sample)
         if callable(noise) and drawn != digest(*trial.draw()):
             raise ValueError(f"The noise {name} must give the same result for one random_state")
-        # Nothing can rebuild a row or a column of which it sees no entry.
+        # The oracle ignores corrupted entries, so it cannot rebuild a wholly corrupted row or
+        # column.
         has_oracle = not (sample.mask.all(axis=0).any() or sample.mask.all(axis=1).any())
         shared = code, drawn, seeds.fit, protocol.max_iter, illustrated, data.white
         for rank, (loss, fingerprint) in itertools.product(ranks, losses.items()):
@@ -73,7 +81,7 @@ def _jobs(data: Dataset, protocol: Protocol, code: str) -> Iterator[tuple[Cell, 
 def _attempt(job: Job, folder: Path | None) -> tuple[str, Fit | str]:
     try:
         fit = fit_trial(*job[1:])
-    except Exception as error:  # one fit must not end the others
+    except Exception as error:  # a failed fit is recorded, and the others go on
         return job.key, f"{type(error).__name__}: {error}"
     if folder:
         save_fit(folder, job.key, fit)
@@ -81,7 +89,11 @@ def _attempt(job: Job, folder: Path | None) -> tuple[str, Fit | str]:
 
 
 def _attempt_all(jobs: list[Job], folder: Path | None, n_threads: int) -> dict[str, Fit | str]:
-    """A process for each core: fits of this size do not keep many threads busy."""
+    """Run the jobs, and return each one's fit or error message by its key.
+
+    Large studies use up to one process for each core, since a fit of this size does not keep many
+    threads busy.
+    """
     from joblib import Parallel, delayed, parallel_config
     from tqdm.auto import tqdm
 
@@ -121,7 +133,10 @@ def run(
     folder: Path | None = None,
     n_threads: int | None = None,
 ) -> Results:
-    """With a folder, each fit is stored there as it ends, and stored fits are not run again."""
+    """Run every fit of the protocol on each data set, and return the results.
+
+    With a folder, each fit is stored there as it ends, and stored fits are not run again.
+    """
     n_threads = default_threads() if n_threads is None else check_count("n_threads", n_threads)
     names, code = [data.name for data in datasets], _code_digest()
     if not names or len(set(names)) < len(names):
@@ -134,7 +149,8 @@ def run(
     if folder:
         (folder / "fits").mkdir(parents=True, exist_ok=True)
         for key in jobs:
-            with contextlib.suppress(FileNotFoundError, ValueError):  # absent or damaged
+            # A fit whose file is absent or damaged is run again.
+            with contextlib.suppress(FileNotFoundError, ValueError):
                 outcomes[key] = load_fit(folder, key)
         _log.info("%d fits, of which %d are stored already", len(jobs), len(outcomes))
     if new := [job for key, job in jobs.items() if key not in outcomes]:

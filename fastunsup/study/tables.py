@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from io import StringIO
 from typing import Any, NamedTuple
 
-from ..io.text import csv_text
+from ..io.escaping import csv_text
 from ..report.page import Table
 from .methods import ORACLE
 from .noises import describe
@@ -16,7 +16,7 @@ from .trial import CLUSTER_SCORES
 class Metric(NamedTuple):
     title: str
     axis: str
-    sign: int  # 1 if higher is better
+    sign: int  # 1 if a higher score is better, and -1 if a lower one is
 
 
 METRICS = {
@@ -25,7 +25,8 @@ METRICS = {
     "nmi": Metric("Normalised mutual information", "NMI", 1),
 }
 _SCORES = "rre", *CLUSTER_SCORES, "iterations", "seconds"
-_MOST_LEVELS = 5  # that fit across a page
+# Only this many noise levels fit across a page, so further ones go into another table.
+_MOST_LEVELS = 5
 
 
 def show(spread: Spread) -> str:
@@ -33,13 +34,13 @@ def show(spread: Spread) -> str:
 
 
 def winners(scores: dict[str, Spread], metric: str) -> list[str]:
-    """The losses with the best mean as it is printed. The oracle does not compete."""
+    """Return the losses with the best mean, rounded as it is printed, leaving out the oracle."""
     merits = {n: METRICS[metric].sign * round(s.mean, 3) for n, s in scores.items() if n != ORACLE}
     return [name for name, merit in merits.items() if merit == max(merits.values())]
 
 
 def score_tables(results: Results, panel: Panel, metric: str) -> Iterator[Table]:
-    """Losses down, and levels across."""
+    """Yield tables of one metric, with a row for each loss and a column for each noise level."""
     title, _, sign = METRICS[metric]
     for first in range(0, len(results.levels), _MOST_LEVELS):
         levels = results.levels[first : first + _MOST_LEVELS]

@@ -24,9 +24,12 @@ CLUSTER_SCORES = {
     "nmi": metrics.nmi,
     "voted_nmi": metrics.voted_nmi,
 }
-_N_SHOWN = 4
-_warm: set[str] = set()
-_last_drawn: dict[str, "Sample"] = {}  # the losses of a trial come one after another
+_N_SHOWN = 4  # the number of example images of each kind that a fit keeps
+_warm: set[str] = set()  # the methods whose kernels this process has already compiled or loaded
+# The latest sample is cached by its digest, since the losses of a trial are fitted in a row.
+_last_drawn: dict[str, "Sample"] = {}
+# A first, untimed fit on this many rows keeps the compiler out of the timing.
+_WARM_UP_ROWS = 256
 
 
 class Seeds(NamedTuple):
@@ -47,7 +50,7 @@ class Sample(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What every loss shares."""
+    """The rows, noise and seeds of one repeat at one noise level, which all losses share."""
 
     data: Dataset
     n_rows: int
@@ -55,7 +58,7 @@ class Trial(NamedTuple):
     level: float
     seeds: Seeds
     illustrated: bool
-    digest: str = ""  # of what `draw` gives
+    digest: str = ""  # the hash of the sample that `draw` returns
 
     def draw(self) -> Sample:
         X, labels = self.data.X, self.data.labels
@@ -72,7 +75,10 @@ class Trial(NamedTuple):
 def _images(
     sample: Sample, rebuilt: np.ndarray, model: NMF | RobustNMF, white: float
 ) -> dict[str, np.ndarray]:
-    """A few rows of each kind, as grey levels. They come from the rows that were hit, if any."""
+    """Return a few example images of each kind, as uint8 grey levels.
+
+    The examples are taken from the rows that got noise, if there are any.
+    """
     hit = np.flatnonzero(sample.mask.any(axis=1))
     pool = hit if len(hit) else np.arange(len(rebuilt))
     shown = np.unique(pool[np.linspace(0, len(pool) - 1, _N_SHOWN).astype(int)])
@@ -96,8 +102,8 @@ def fit_trial(trial: Trial, method: Method, rank: int, max_iter: int) -> Fit:
     seed = trial.seeds.fit
     X = np.where(sample.mask, np.nan, sample.noisy) if method == ORACLE else sample.noisy
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning), one_blas_thread():
-        if name_of(method) not in _warm:  # keeps the compiler out of the timing
-            model_for(method, rank, max_iter=1, random_state=0).fit(sample.clean[:256])
+        if name_of(method) not in _warm:
+            model_for(method, rank, max_iter=1, random_state=0).fit(sample.clean[:_WARM_UP_ROWS])
             _warm.add(name_of(method))
         model = model_for(method, rank, max_iter=max_iter, random_state=seed)
         start = time.perf_counter()

@@ -37,7 +37,7 @@ class ArraySource(Source):
 
 
 class ImageSource(ArraySource):
-    """A row of grey levels for each image, and then its file's name."""
+    """A folder or zip file of images. Each row holds an image's grey levels and then its path."""
 
     def __init__(self, path: Path, options: Options) -> None:
         (self._array, _, self.shape), self._files, _ = read_named_faces(path, options.reduce)

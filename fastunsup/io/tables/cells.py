@@ -28,7 +28,12 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def is_comment(cells: list[str], width: int, separator: str) -> bool:
-    """A row may start with # too: with an id, or with a spreadsheet's #DIV/0!."""
+    """Return whether a line is a comment.
+
+    A row of data may start with # too, in an id or in a spreadsheet's error such as #DIV/0!. So a
+    line of the table's width that has a number or starts with such an error counts as data, unless
+    spaces separate the cells and the # stands alone.
+    """
     like_a_row = any(map(is_number, cells[1:])) or re.fullmatch("#[A-Z/0]+[!?A]", cells[0])
     set_apart = separator == " " and cells[0] == "#"
     return cells[0].startswith("#") and (set_apart or len(cells) != width or not like_a_row)

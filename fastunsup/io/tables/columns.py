@@ -9,22 +9,27 @@ from typing import NamedTuple
 from .source import Source, folded
 
 _log = logging.getLogger(__name__)
+# A message lists only this many names of columns, so that it stays readable for a wide table.
+_MOST_LISTED = 8
 
 
 class Choice(NamedTuple):
-    """Places among one source's columns."""
+    """The indices of the chosen columns in one source, by their role."""
 
     features: list[int]
     ids: list[int]
-    weight: list[int]  # none, or one
+    weight: list[int]  # the index of the weight column, or empty if there is none
 
 
 def brief(names: Sequence[str]) -> str:
-    return ", ".join([*names[:8], "..."] if len(names) > 8 else names)
+    return ", ".join([*names[:_MOST_LISTED], "..."] if len(names) > _MOST_LISTED else names)
 
 
 def by_name(source: Source, names: Iterable[str]) -> list[int]:
-    """Exactly, or else whatever the letter case. A list column's name stands for all its places."""
+    """Return the indices of the named columns, matched exactly or else ignoring case and spacing.
+
+    The name of a list column stands for all its elements.
+    """
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for i, name in enumerate(source.names):
@@ -42,7 +47,10 @@ def by_name(source: Source, names: Iterable[str]) -> list[int]:
 
 
 def _chosen(source: Source, words: Iterable[str]) -> list[int]:
-    """Each word is a name, a number from 1, or a range of either such as 2..5."""
+    """Return the indices of the columns that the words select, without duplicates.
+
+    Each word is a name, a number from 1, or a range of either such as 2..5.
+    """
 
     def one(word: str, *others: str) -> list[int]:
         by_place = word.isdecimal() and not {word, *others} <= set(source.names)
@@ -79,12 +87,16 @@ def choose(
     for name in (source.names[i] for i in features if not wanted):
         if re.fullmatch(r"(.*[_ ])?id|index", folded(name)):
             _log.warning("Column %s is used as a feature. If it labels rows, pass --id", name)
-    by_name(source, (source.names[i] for i in features))  # refuses a name that is there twice
+    by_name(source, (source.names[i] for i in features))  # raises if a feature's name is ambiguous
     return Choice(features, carried, weights)
 
 
 def match(source: Source, first: Source, choice: Choice, only_these: bool) -> Choice:
-    """The same columns in another file. With `only_these`, it may have no others."""
+    """Return the indices in `source` of the columns that `choice` selects in `first`.
+
+    Columns are matched by name if both files have names, and otherwise by position. With
+    `only_these`, a named column that is not chosen is an error.
+    """
     if not (source.named and first.named):
         if len(source.names) != len(first.names):
             raise ValueError(

@@ -1,4 +1,4 @@
-"""From paths, folders and patterns to a reader for each file."""
+"""Expand paths, folders and patterns into files, and open a reader for each."""
 
 import glob
 import logging
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ..array_files import is_matrix, is_sparse_npz
+from ..array_files import SNIFFED_BYTES, is_matrix, is_sparse_npz
 from ..atomic import PathLike
 from ..faces import is_face, natural_order
 from .arrays import ArraySource, ImageSource
@@ -27,10 +27,12 @@ _OTHER_FORMATS = (
     ".zst",
 )
 _ENDINGS = "csv", "tsv", "tab", "txt", "dat", "data", "parquet", "pq", "npy", "npz", "mat", "mtx"
+# Files of each format start with these bytes, those of Matrix Market in any letter case.
+_MATRIX_MARKET, _PARQUET = b"%%matrixmarket", b"PAR1"
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    """Its tables, or the folder itself if it mostly holds images."""
+    """Return the table files under a folder, or the folder itself if it mostly holds images."""
     inside = [file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()]
     visible = [f for f in inside if not any(part.startswith(_HIDDEN) for part in f.parts)]
     tables = [f for f in visible if f.name.lower().removesuffix(".gz").split(".")[-1] in _ENDINGS]
@@ -47,7 +49,8 @@ def _in_folder(folder: Path) -> list[Path]:
 
 def find_files(patterns: Iterable[PathLike]) -> Iterator[Path]:
     for pattern in map(Path, patterns):
-        matches = glob.iglob(str(pattern), recursive=True)  # noqa: PTH207  (it may be absolute)
+        # Path.glob would refuse an absolute pattern.
+        matches = glob.iglob(str(pattern), recursive=True)  # noqa: PTH207
         found = (
             [pattern]
             if pattern.exists()
@@ -60,7 +63,7 @@ def find_files(patterns: Iterable[PathLike]) -> Iterator[Path]:
 
 
 def open_source(path: Path, options: Options) -> Source:
-    """The format is told by the first bytes."""
+    """Open the reader for a path, telling the format by its name and its first bytes."""
     if path.is_dir() or re.search(r"(?<!\.csv)\.zip$", path.name.lower()):
         return ImageSource(path, options)
     if not path.is_file():
@@ -70,15 +73,15 @@ def open_source(path: Path, options: Options) -> Source:
     if is_face(Path(path.name)):
         raise ValueError(f"{path} is one image: give a folder of them")
     with path.open("rb") as file:
-        start = file.read(64)
-    market = start.lower().startswith(b"%%matrixmarket") or path.name.endswith(".mtx.gz")
+        start = file.read(SNIFFED_BYTES)
+    market = start.lower().startswith(_MATRIX_MARKET) or path.name.endswith(".mtx.gz")
     if market or is_sparse_npz(path):
         from .sparse import SparseSource
 
         return SparseSource(path, market)
     if is_matrix(start):
         return ArraySource(path, options)
-    if start.startswith(b"PAR1"):
+    if start.startswith(_PARQUET):
         from .parquet import ParquetSource
 
         return ParquetSource(path, options)

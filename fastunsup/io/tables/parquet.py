@@ -1,4 +1,4 @@
-"""Parquet files. A list column, such as an embedding, counts as one column for each place."""
+"""Read Parquet files. A list column, such as an embedding, gives one column for each element."""
 
 import contextlib
 import itertools
@@ -13,7 +13,15 @@ import pyarrow.parquet as pq
 
 from .source import Options, Piece, Source, rows_from
 
+# Arrow decodes about this many values at a time, which bounds the memory beside the chunk.
 _BATCH_ENTRIES = 1 << 20
+# Each batch costs Python time for every column, so a wide table still gets this many rows in one.
+_LEAST_BATCH_ROWS = 256
+# With a buffer, Arrow streams each column instead of loading a row group's worth of it at once.
+_READ_BUFFER_BYTES = 1 << 18
+# A list column's length is that of the longest list in the first batch of this many rows that has a
+# non-empty one.
+_LENGTH_ROWS = 64
 
 
 def _is_list(kind: Any) -> bool:
@@ -30,7 +38,8 @@ class ParquetSource(Source):
 
     def __init__(self, path: Path, options: Options) -> None:
         self.path, self.names = path, []
-        self._places: list[tuple[str, int | None]] = []  # the field, and the place in its lists
+        # Each column is a Parquet field and an index into its lists, or None if it is no list.
+        self._places: list[tuple[str, int | None]] = []
         self._lengths: dict[str, int] = {}
         with self._opened() as file:
             self._schema = file.schema_arrow
@@ -48,14 +57,14 @@ class ParquetSource(Source):
     def _opened(self) -> Iterator[Any]:
         with self.path.open("rb") as raw:
             try:
-                yield pq.ParquetFile(raw, buffer_size=1 << 18, pre_buffer=False)
+                yield pq.ParquetFile(raw, buffer_size=_READ_BUFFER_BYTES, pre_buffer=False)
             except (pa.ArrowException, OSError) as error:
                 raise ValueError(f"{self.path}: not a readable Parquet file: {error}") from None
 
     def _first_length(self, file: Any, name: str) -> int:
         longest = (
             pc.max(pc.list_value_length(b[0])).as_py()
-            for b in file.iter_batches(64, columns=[name])
+            for b in file.iter_batches(_LENGTH_ROWS, columns=[name])
         )
         return next(filter(None, longest), 1)
 
@@ -82,7 +91,7 @@ class ParquetSource(Source):
         raise self.not_a_number(rows_from(first)(bad // per_row), column, texts[bad])
 
     def _matrix(self, batch: Any, columns: list[int], kind: Any, first: int) -> np.ndarray:
-        """Of columns that are all plain, or all in one list."""
+        """Return columns of a batch as a matrix. They are all scalar, or all from one list."""
         name, place = self._places[columns[0]]
         if place is None:
             arrays = [self._cast(batch[self._places[c][0]], kind, c, first) for c in columns]
@@ -111,7 +120,7 @@ class ParquetSource(Source):
         groups = [list(group) for _, group in itertools.groupby(numbers, list_of)]
         kind, first = pa.from_numpy_dtype(self.dtype(numbers)), 0
         with self._opened() as file:
-            size = min(height, max(_BATCH_ENTRIES // len(numbers), 256))
+            size = min(height, max(_BATCH_ENTRIES // len(numbers), _LEAST_BATCH_ROWS))
             for batch in file.iter_batches(size, columns=fields):
                 parts = [self._matrix(batch, group, kind, first) for group in groups]
                 X = parts[0] if len(parts) == 1 else np.hstack(parts)

@@ -10,14 +10,19 @@ import scipy.sparse
 
 from ... import host
 from ...kernels.sparse import as_sparse
-from ..archive import open_arrays
+from ..archive import MOST_DEFLATE_RATIO, open_arrays
 from .source import Piece, Source, numbered, rows_from
 
+# A matrix's memory is estimated before it is read. Each column costs a Python string for its name
+# and its bookkeeping, and each row or stored entry up to two 8-byte numbers.
 _BYTES_PER_NAME = 200
+_BYTES_PER_ENTRY = 16
 
 
 def _check_size(n_rows: int, n_columns: int, n_entries: int) -> None:
-    if (size := 16 * (n_rows + n_entries) + _BYTES_PER_NAME * n_columns) > host.memory_bytes():
+    if (
+        size := _BYTES_PER_ENTRY * (n_rows + n_entries) + _BYTES_PER_NAME * n_columns
+    ) > host.memory_bytes():
         raise ValueError(f"a matrix of {n_rows} × {n_columns} would need {size / 1e9:.0f} GB")
 
 
@@ -28,7 +33,8 @@ def _in_form(matrix: Any) -> Any:
 
 
 def _read_npz(path: Path) -> Any:
-    with open_arrays(path, "sparse matrix") as arrays:  # which checks the arrays' sizes
+    # open_arrays checks the sizes that the arrays claim, before SciPy allocates them.
+    with open_arrays(path, "sparse matrix") as arrays:
         n_rows, n_columns = arrays["shape"].tolist()
         _check_size(n_rows, n_columns, 0)
         arrays.clear()
@@ -39,7 +45,7 @@ def _read_market(path: Path) -> Any:
     try:
         n_rows, n_columns, n_entries, *_ = scipy.io.mminfo(path)
         _check_size(n_rows, n_columns, n_entries)
-        if n_entries > path.stat().st_size * (1100 if path.suffix == ".gz" else 1):
+        if n_entries > path.stat().st_size * (MOST_DEFLATE_RATIO if path.suffix == ".gz" else 1):
             raise ValueError(f"it is too short for the {n_entries} entries that it claims")
         return _in_form(scipy.sparse.coo_array(scipy.io.mmread(path, spmatrix=False)))
     except (ValueError, OverflowError, EOFError, RuntimeError) as error:

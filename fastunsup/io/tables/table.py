@@ -23,13 +23,19 @@ from .source import NoRows, Options, Piece, Source
 from .writers import as_strings
 
 _log = logging.getLogger(__name__)
+# A chunk has at most this many entries and rows, so that the copies made of it stay small. It
+# always has at least one row.
 _CHUNK_ENTRIES, _MOST_CHUNK_ROWS = 1 << 22, 1 << 18
+# A budget of fewer bytes than this is refused, since it most likely lacks its unit.
 _LEAST_BUDGET = 1 << 20
-_SHARE_HELD = 0.5  # of the budget; the rest is for the chunk in hand
+# Stored chunks may take this share of the budget. The rest is for the chunk being processed.
+_SHARE_HELD = 0.5
+# A chunk has one entry for this many bytes of the budget, so in float64 it takes an eighth of it.
+_BUDGET_PER_ENTRY = 64
 
 
 def parse_size(size: str | float | None) -> float:
-    """Bytes, from a number or from text such as "512MB". None is half of the machine's memory."""
+    """Return the bytes that a number or text such as "512MB" means, or half of memory for None."""
     if size is None:
         return default_budget()
     found = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
@@ -44,7 +50,7 @@ def parse_size(size: str | float | None) -> float:
 class Chunk(NamedTuple):
     X: np.ndarray
     weights: np.ndarray
-    ids: list[Any]  # Arrow arrays
+    ids: list[Any]  # an Arrow array for each id column
 
 
 def _join(parts: Sequence[Chunk]) -> Chunk:
@@ -65,6 +71,7 @@ def _cut(chunk: Chunk, part: slice) -> Chunk:
 
 
 def _evened(chunks: Iterable[Chunk], height: int) -> Iterator[Chunk]:
+    """Regroup the chunks so that each but the last has exactly `height` rows."""
     waiting: list[Chunk] = []
     room = height
     for chunk in chunks:
@@ -78,7 +85,7 @@ def _evened(chunks: Iterable[Chunk], height: int) -> Iterator[Chunk]:
 
 
 class Table:
-    """Only the files' heads are read until `chunks` is called."""
+    """Several files as one table. Text and Parquet files are read in full only by `chunks`."""
 
     def __init__(
         self, paths: Iterable[PathLike], options: Options, memory: str | float | None = None
@@ -167,7 +174,7 @@ class Table:
         return Chunk(X, weights, list(piece.texts))
 
     def _height(self, n_outputs: int) -> int:
-        entries = min(_CHUNK_ENTRIES, self.budget // 64)
+        entries = min(_CHUNK_ENTRIES, self.budget // _BUDGET_PER_ENTRY)
         return int(
             np.clip(
                 entries // max(self.first.row_size or len(self.names), n_outputs),
@@ -182,7 +189,11 @@ class Table:
     def chunks(
         self, allow_nan: bool = False, allow_negative: bool = True, n_outputs: int = 0
     ) -> Iterator[Chunk]:
-        """`n_outputs` is the width of what the caller makes of a row."""
+        """Return an iterator over the checked rows of all files, in chunks of equal height.
+
+        Only the last chunk may be shorter. `n_outputs` is the number of values that the caller
+        computes for each row, which makes chunks shorter if it exceeds the table's width.
+        """
         height = self._height(n_outputs)
         id_types = {
             tuple(map(s.id_type, c.ids)) for s, c in zip(self.sources, self.choices, strict=True)
@@ -216,9 +227,10 @@ def read_table(
     scratch: PathLike | None = None,
     **options: Any,
 ) -> TableRows:
-    """Files as rows that every estimator takes in place of an array. Empty cells become NaN.
+    """Read files as rows that every estimator takes in place of an array.
 
-    Text is parsed once. What does not fit in `memory` is kept in the folder `scratch`.
+    Empty cells become NaN. Text is parsed once. What does not fit in `memory` is kept in the folder
+    `scratch`.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
     columns = [columns] if isinstance(columns, str) else list(map(str, columns))

@@ -1,4 +1,4 @@
-"""Delimited text. Arrow parses it a stretch at a time, and a slow path names what it rejects."""
+"""Read delimited text. Arrow parses it in stretches, and a slow path locates what it rejects."""
 
 import contextlib
 import csv
@@ -16,17 +16,26 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .cells import FALSE, MISSING, TRUE, is_comment, is_text, split
-from .layout import find_layout, shape_error
-from .source import NoRows, Options, Piece, Source, numbered
+from .source import MOST_QUOTED, NoRows, Options, Piece, Source, numbered
+from .text_layout import find_layout, shape_error
 from .totals import Totals
 
+# The layout is inferred from the first lines, up to either of these limits.
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 18
+# However long the lines are, this many are read, so that the head reaches past the header.
+_LEAST_HEAD_LINES = 8
+# A line of this many characters is refused, so that a file without line ends cannot fill memory.
 _LONGEST_LINE = 1 << 24
+# A quote that is still open after this many lines is taken to be a stray one.
 _MOST_LINES_IN_A_CELL = 1000
+# Arrow fails on rows that are too long for its blocks, so the blocks grow with the table's width.
+_LEAST_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN = 1 << 20, 1024
+# A number takes at least a digit and a separator, which bounds the rows in a stretch of text.
+_LEAST_CELL_CHARACTERS = 2
 
 
 def _padded(*words: str) -> list[str]:
-    """Arrow passes over a space before a number, but not before a word."""
+    """Return the words with and without a leading space, which Arrow skips only for numbers."""
     return [*words, *(f" {word}" for word in words)]
 
 
@@ -36,7 +45,9 @@ class TextSource(Source):
         with self._opened(options.skip_rows) as file:
             head: list[str] = []
             size = 0
-            while len(head) < _HEAD_LINES and (size < _HEAD_CHARACTERS or len(head) < 8):
+            while len(head) < _HEAD_LINES and (
+                size < _HEAD_CHARACTERS or len(head) < _LEAST_HEAD_LINES
+            ):
                 head.append(self._line(file))
                 size += len(head[-1])
             if any("\0" in line for line in head):
@@ -88,7 +99,10 @@ class TextSource(Source):
         return line
 
     def _stretches(self, size: int) -> Iterator[str]:
-        """Whole lines, never ending inside quotes."""
+        """Yield the data in stretches of about `size` characters that end at a line's end.
+
+        A stretch that would end inside a quoted cell is extended until the quote closes.
+        """
         with self._opened(self._layout.start) as file:
             while text := file.read(size) + self._line(file):
                 is_open = '"' in text and text.count('"') % 2
@@ -99,7 +113,10 @@ class TextSource(Source):
                 yield text + "".join(more)
 
     def _tidy(self, text: str) -> str:
-        """With comments and rows of empty cells made blank, so that lines keep their numbers."""
+        """Blank out comments and rows of empty cells, so that the other lines keep their numbers.
+
+        If white space is the separator, each run of it also becomes one space.
+        """
         separator, _, _, width, *_ = self._layout
 
         def uncommented(line: re.Match) -> str:
@@ -123,7 +140,10 @@ class TextSource(Source):
         types |= {key: pa.null() for key in keys[len(self.names) :]}
         table = pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=keys, block_size=max(1 << 20, 1024 * width)),
+            pyarrow.csv.ReadOptions(
+                column_names=keys,
+                block_size=max(_LEAST_BLOCK_BYTES, _BLOCK_BYTES_PER_COLUMN * width),
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values='"' in text),
             pyarrow.csv.ConvertOptions(
                 column_types=types,
@@ -141,6 +161,7 @@ class TextSource(Source):
         return X, [table[keys[j]].combine_chunks() for j in texts]
 
     def _fault(self, text: str, before: int, numbers: list[int], error: Exception) -> ValueError:
+        """Return an error that names the first bad row or cell in text that Arrow rejected."""
         width = self._layout.width
         with contextlib.suppress(csv.Error):
             for place, cells in self._rows(text, before):
@@ -151,7 +172,7 @@ class TextSource(Source):
                 for j in numbers:
                     if j in self._layout.truths:
                         if cells[j] not in (*MISSING, *TRUE, *FALSE, "0", "1"):
-                            what = f"{cells[j][:40]!r} is neither True nor False"
+                            what = f"{cells[j][:MOST_QUOTED]!r} is neither True nor False"
                             return ValueError(
                                 f"{self.path}, {place}, column {self.names[j]}: {what}"
                             )
@@ -175,7 +196,9 @@ class TextSource(Source):
 
     def pieces(self, numbers: list[int], texts: list[int], height: int) -> Iterator[Piece]:
         before, totals = self._layout.start, Totals(len(numbers))
-        stretches = itertools.chain(self._stretches(2 * height * len(numbers)), [""])
+        stretches = itertools.chain(
+            self._stretches(_LEAST_CELL_CHARACTERS * height * len(numbers)), [""]
+        )
         for text, following in itertools.pairwise(stretches):
             totals.add((piece := self._piece(text, before, numbers, texts)).numbers)
             is_last = not following or following.isspace()

@@ -7,9 +7,14 @@ from collections.abc import Iterable
 import numpy as np
 
 _LABEL = re.compile(r"\b((sub)?total|sums?\b|summe\b|gesamt)|^all$", re.I)
-_ROUNDING = 1e-3  # fractions are often saved as they are shown
-_LAST_ROWS = 4  # averages and counts may follow the totals
-_LEAST_TERMS = 3  # that are not zero, or else a sum may be chance; one fewer if it has a label
+# A fractional total may be off by this share of itself, since spreadsheets often save numbers as
+# they are shown. Whole numbers must match exactly.
+_ROUNDING = 1e-3
+# Totals are looked for in this many last rows, since averages and counts may follow them.
+_LAST_ROWS = 4
+# A sum of fewer non-zero terms than this may match by chance. A row that is labelled as a total
+# needs one term fewer.
+_LEAST_TERMS = 3
 
 
 class Totals:
@@ -25,9 +30,11 @@ class Totals:
         self.n_rows += len(X)
 
     def find(self, X: np.ndarray, lines: Iterable[tuple[str, list[str]]]) -> str | None:
-        """The place of a row that sums one column and is named so, or that sums them all.
+        """Return the place of a row of totals among the last rows, or None if there is none.
 
-        X holds the rows that were added last, and `lines` their places and cells.
+        Such a row holds the sum of the rows above it, either in one column if it is labelled as a
+        total, or in all its filled columns, of which there must be at least two. X holds the rows
+        that were added last, and `lines` their places and cells.
         """
         sums, n_terms, last = self._sums, self._n_terms, None
         for back, row in enumerate(X[::-1][:_LAST_ROWS], 1):

@@ -10,10 +10,14 @@ from typing import IO, Any
 import numpy as np
 
 from ...kernels.parallel.tasks import map_slices
-from ..text import FORMULA_START, csv_text
+from ..escaping import FORMULA_START, csv_text
 
+# Threads format CSV in slices of about this many cells.
 _SLICE_CELLS = 1 << 16
-Columns = Mapping[str, Any]  # NumPy arrays, masked where empty, and Arrow arrays of ids
+# Each slice costs Python time for every column, so a wide table still gets this many rows in one.
+_LEAST_SLICE_ROWS = 256
+# Results are NumPy arrays, masked where a cell is empty, and ids are Arrow arrays.
+Columns = Mapping[str, Any]
 
 
 def as_strings(column: Any) -> Any:
@@ -27,7 +31,7 @@ def as_strings(column: Any) -> Any:
 
 
 def _as_text(column: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    """Prefix an apostrophe to text that a spreadsheet would run, but not to signed numbers."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
@@ -60,7 +64,7 @@ def _write_csv(file: IO[bytes], chunks: Iterable[Columns]) -> None:
         if i == 0:
             csv.writer(line := StringIO(), lineterminator="\n").writerow(map(csv_text, columns))
             file.write(line.getvalue().encode())
-        table, height = pa.table(columns), max(_SLICE_CELLS // len(columns), 256)
+        table, height = pa.table(columns), max(_SLICE_CELLS // len(columns), _LEAST_SLICE_ROWS)
         file.writelines(map_slices(functools.partial(_csv_lines, table), len(table), height))
 
 
@@ -76,7 +80,10 @@ def _write_parquet(file: IO[bytes], chunks: Iterable[Columns]) -> None:
 
 
 def _write_npy(file: IO[bytes], chunks: Iterable[Columns]) -> None:
-    """One float64 matrix. NumPy leaves room in the header for the number of rows to grow."""
+    """Write the columns as one float64 matrix, with NaN for empty cells.
+
+    The header is written again at the end, since NumPy pads it for the number of rows to grow.
+    """
 
     def write_header(*shape: int) -> None:
         file.seek(0)

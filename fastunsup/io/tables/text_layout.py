@@ -1,4 +1,4 @@
-"""Find where the numbers of a text file start, from its first lines."""
+"""Infer a text file's separator, decimal mark, header and first row from its first lines."""
 
 import logging
 import re
@@ -7,14 +7,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .cells import is_comment, is_number, is_text, is_truth, split
-from .source import NoRows, Options, folded
+from .source import MOST_QUOTED, NoRows, Options, folded
 
 _log = logging.getLogger(__name__)
-_SEPARATORS = ";\t|, "  # in a tie the first wins: beside it, a comma is a decimal mark
+# The earliest separator wins a tie, so that a comma beside ; or a tab is read as a decimal mark.
+_SEPARATORS = ";\t|, "
+# Separators are tried on only the starts of a few lines, which bounds the cost for wide tables.
+_SAMPLED_LINES, _SAMPLED_CHARACTERS = 9, 2000
 
 
 class Line(NamedTuple):
-    number: int  # from 1
+    number: int  # the line's number in the file, from 1
     cells: list[str]
 
 
@@ -24,18 +27,21 @@ class Layout(NamedTuple):
     start: int  # the number of lines before the data
     width: int
     names: list[str] | None
-    claimed_rows: int | None  # if the first row may be the shape of the rest
-    truths: list[int]  # the columns of True and False
+    claimed_rows: int | None  # n, if the first row reads "n width" and so may give the shape
+    truths: list[int]  # the indices of the columns that hold True and False
 
 
 class Body(NamedTuple):
-    """What the later lines of the head look like."""
+    """The width and the numeric columns of the later sampled lines, which are taken to be data."""
 
     width: int
     numeric: list[int]
 
     def numbers_and_texts(self, row: Line) -> tuple[list[str], list[str]]:
-        """In the numeric columns. A row of another width has neither."""
+        """Return the numbers and the texts that a row has in the numeric columns.
+
+        Both lists are empty for a row of another width.
+        """
         cells = [row.cells[j] for j in self.numeric] if len(row.cells) == self.width else []
         return list(filter(is_number, cells)), list(filter(is_text, cells))
 
@@ -45,16 +51,19 @@ class Body(NamedTuple):
         return not texts and (bool(numbers) or is_marked_missing)
 
     def is_header(self, row: Line) -> bool:
-        cells = [""] * (len(row.cells) == self.width - 1 > 1) + row.cells  # R names no row names
+        # R writes no name above the column of row names, so its header is one cell short.
+        cells = [""] * (len(row.cells) == self.width - 1 > 1) + row.cells
         numbers, texts = self.numbers_and_texts(Line(row.number, cells))
         padded_title = self.width > 1 and not any(cells[1:]) and len(self.numeric) > 1
         return bool(texts) and not numbers and not padded_title
 
 
 def _separator(lines: Sequence[str], decimal: str | None) -> str:
-    """The one under which the later lines hold the most numbers."""
-    filled = [line[:2000] for line in lines if re.search("(?i)[0-9]|true|false", line)]
-    later = filled[len(filled) // 2 :][-9:]
+    """Return the separator that splits the later lines into the most numbers and booleans."""
+    filled = [
+        line[:_SAMPLED_CHARACTERS] for line in lines if re.search("(?i)[0-9]|true|false", line)
+    ]
+    later = filled[len(filled) // 2 :][-_SAMPLED_LINES:]
 
     def n_values(mark: str) -> int:
         return sum(is_number(c) or is_truth(c) for line in later for c in split(line, mark))
@@ -63,7 +72,10 @@ def _separator(lines: Sequence[str], decimal: str | None) -> str:
 
 
 def _truths_as_numbers(rows: list[Line]) -> list[int]:
-    """Write 1 for True and False, in the columns whose later rows have them. Returns those."""
+    """Return the columns whose later rows hold booleans, and overwrite those cells with "1".
+
+    The rest of the inference then sees these columns as numeric.
+    """
     later = rows[len(rows) // 2 :]
     columns = {j for row in later for j, cell in enumerate(row.cells) if is_truth(cell)}
     for row in rows:
@@ -77,7 +89,9 @@ def _body(rows: list[Line]) -> Body:
     if not (later := later[len(later) // 2 :]):
         if len(rows) <= 1:
             raise NoRows("it is empty, or has only a header")
-        raise ValueError(f"it has no column of numbers; one line starts {rows[-1].cells[0][:40]!r}")
+        raise ValueError(
+            f"it has no column of numbers; one line starts {rows[-1].cells[0][:MOST_QUOTED]!r}"
+        )
     ((width, _),) = Counter(len(row.cells) for row in later).most_common(1)
     columns = enumerate(zip(*(row.cells for row in later if len(row.cells) == width), strict=True))
     return Body(
@@ -99,6 +113,7 @@ def _decimal(rows: list[Line], columns: list[int], separator: str) -> str:
 
 
 def _shape_claim(cells: list[str], width: int) -> int | None:
+    """Return n if the cells are just the two whole numbers n and `width`, or else None."""
     cells = " ".join(cells).split()
     fits = len(cells) == 2 and all(cell.isdecimal() for cell in cells) and int(cells[1]) == width
     return int(cells[0]) if fits else None
@@ -116,7 +131,7 @@ def _problem(line: int, what: str) -> ValueError:
 
 
 def _check_title(row: Line, body: Body, header: Line | None) -> None:
-    """A line above the table must not be broken data."""
+    """Raise if a line above the table looks like broken data or a second header, not a title."""
     filled, (numbers, texts) = list(filter(None, row.cells)), body.numbers_and_texts(row)
     if _shape_claim(row.cells, body.width) is not None:
         raise ValueError(shape_error(row.number))
@@ -125,7 +140,7 @@ def _check_title(row: Line, body: Body, header: Line | None) -> None:
         raise _problem(row.number, "and the next both look like headers. Mend one")
     if numbers and not header:
         advice = "If it holds names, pass --header; else mend it"
-        raise _problem(row.number, f"has {texts[0][:40]!r} among numbers. {advice}")
+        raise _problem(row.number, f"has {texts[0][:MOST_QUOTED]!r} among numbers. {advice}")
     starts_as_title = is_text(filled[0]) and 0 in body.numeric
     numeric = list(map(is_number, filled))
     if all(numeric) or (any(numeric) and not header and not starts_as_title):
@@ -134,7 +149,7 @@ def _check_title(row: Line, body: Body, header: Line | None) -> None:
 
 
 def _counts_up(row: Line, body: Body) -> bool:
-    """From 0 or from a year, as the names of a frame's columns may."""
+    """Return whether a row counts up by 1 from 0 or a year, as a frame's column names may."""
     numbers = body.numbers_and_texts(row)[0]
     if len(numbers) < 2 or not re.fullmatch(r"0|(19|20)\d\d", numbers[0]):
         return False
@@ -142,7 +157,7 @@ def _counts_up(row: Line, body: Body) -> bool:
 
 
 def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line | None, int]:
-    """The header if there is one, and the place of the first row of data."""
+    """Return the header or None, and the index in `rows` of the first row of data."""
     first = next((i for i, row in enumerate(rows) if body.is_data(row)), 0)
     wanted, header = {folded(name) for name in expected if is_text(name)}, None
     for i, row in enumerate(rows[: first + 1]):
@@ -165,7 +180,10 @@ def _header(rows: list[Line], body: Body, expected: Sequence[str]) -> tuple[Line
 
 
 def _commented_names(line: str, body: Body, separator: str) -> list[str] | None:
-    """NumPy writes its header as a comment, and a first column may be named #."""
+    """Return the column names in a line that starts with #, or None if it holds none.
+
+    NumPy writes its header as a comment, and a first column may be named #.
+    """
     bare, marked = split(line.lstrip("# "), separator), split(line, separator)
     for cells in [bare] if separator == " " else [bare, marked]:
         if line.startswith("#") and len(cells) == body.width and all(map(is_text, cells)):
@@ -174,7 +192,10 @@ def _commented_names(line: str, body: Body, separator: str) -> list[str] | None:
 
 
 def _check_single_name(line: str, number: int, data: list[Line]) -> None:
-    """One word above pairs of whole numbers, which commas separate."""
+    """Raise if a single word stands above pairs of whole numbers that commas separate.
+
+    Such a file may as well be one named column with decimal commas.
+    """
     whole = all(cell.lstrip("-").isdecimal() for row in data for cell in row.cells)
     if whole and re.fullmatch(r"\w+\s*", line):
         raise _problem(number, "may name one column with decimal commas. Pass --decimal ,")
@@ -195,7 +216,7 @@ def _names_and_data(
 
 
 def find_layout(lines: Sequence[str], options: Options) -> Layout:
-    """`lines` follow the skipped rows."""
+    """Infer the layout from a file's first `lines`, which start after `options.skip_rows`."""
     separator = options.separator or _separator(lines, options.decimal)
     every = (Line(i, split(line, separator)) for i, line in enumerate(lines, options.skip_rows + 1))
     filled = [row for row in every if any(row.cells)]

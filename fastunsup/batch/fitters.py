@@ -19,12 +19,16 @@ from .scores import n_groups
 
 _log = logging.getLogger(__name__)
 _BETAS = {"l2": 2, "kl": 1, "itakura-saito": 0}
+# A silhouette costs time quadratic in the rows, so k is chosen on this many to twice as many.
+_SILHOUETTE_ROWS = 2000
+# Labels are counted this many at a time, because np.bincount copies its input to 64 bits.
+_LABELS_PER_COUNT = 1 << 22
 
 
 class Fitted(NamedTuple):
     model: Any
     facts: dict[str, Any]
-    choice: Any = None  # among a range of k; it can plot itself
+    choice: Any = None  # the Elbow or MixtureChoice, if the model was chosen among several
 
 
 def _params(job: Job) -> dict[str, Any]:
@@ -32,6 +36,7 @@ def _params(job: Job) -> dict[str, Any]:
 
 
 def _course(model: Any, objective: str) -> dict[str, Any]:
+    """Return the summary's facts about the final objective and convergence."""
     return {
         "objective": float(model.loss_history_[-1]),
         "objective_name": objective,
@@ -41,7 +46,8 @@ def _course(model: Any, objective: str) -> dict[str, Any]:
 
 
 def _best_separated(rows: Rows, curve: selection.Elbow, job: Job) -> int:
-    sample, scores = rows.spread_sample(2000), {}
+    """Return the k of the elbow curve whose clusters have the best silhouette on a sample."""
+    sample, scores = rows.spread_sample(_SILHOUETTE_ROWS), {}
     for k, centres in zip(curve.ks.tolist(), curve.centres, strict=True):
         probe = KMeans(k, init=centres, max_iter=1, metric=job.params.get("metric", "euclidean"))
         labels = probe._fit_rows(check_rows(sample)).labels_ if k < len(sample) else np.zeros(1)
@@ -68,10 +74,10 @@ def _kmeans(rows: Rows, job: Job, earlier: Any) -> Fitted:
             {"metric": earlier.metric, "init": earlier.cluster_centers_} | params,
         )
     model = KMeans(k, **params).fit(rows)
-    labels = vars(model).pop("labels_")  # they are in the per-row results
+    labels = vars(model).pop("labels_")  # the labels go into the per-row file instead
     sizes = sum(
-        np.bincount(np.asarray(labels[i : i + (1 << 22)]), minlength=n_groups(model))
-        for i in range(0, len(labels), 1 << 22)
+        np.bincount(np.asarray(labels[i : i + _LABELS_PER_COUNT]), minlength=n_groups(model))
+        for i in range(0, len(labels), _LABELS_PER_COUNT)
     )
     return Fitted(
         model,
