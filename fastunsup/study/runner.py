@@ -41,7 +41,14 @@ class Job(NamedTuple):
 def _code_digest() -> str:
     """Return a hash of the source code that fits and scores, so that edits void stored fits."""
     package = Path(__file__).parent.parent
-    patterns = "kernels/**/*.py", "rows/*.py", "estimators/**/*.py", "metrics.py", "study/trial.py"
+    patterns = (
+        "kernels/**/*.py",
+        "rows/*.py",
+        "estimators/**/*.py",
+        "metrics.py",
+        "study/trial.py",
+        "study/methods.py",
+    )
     return digest(*(f.read_bytes() for pattern in patterns for f in sorted(package.glob(pattern))))
 
 

@@ -43,7 +43,7 @@ def parse_size(size: str | float | None) -> float:
         found[2] or " "
     )
     if not n_bytes or n_bytes < _LEAST_BUDGET:
-        raise ValueError(f"memory must be a size of more than 1MB, such as 512MB, not {size!r}")
+        raise ValueError(f"memory must be a size of at least 1MiB, such as 512MB, not {size!r}")
     return n_bytes
 
 
