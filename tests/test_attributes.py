@@ -4,11 +4,12 @@ import copy
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal
 
-from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF, load
+from fastunsup import NMF, PCA, ConvergenceWarning, GaussianMixture, KMeans, RobustNMF, load
 from fastunsup.estimators.preprocessed import Preprocessed, Steps
 from tests.helpers import apply, parameters, run_python, squared_distances
 
@@ -111,6 +112,8 @@ def test_a_mixture_built_from_a_lower_triangular_factor(X, rng):
     model.covariances_, model.precisions_ = covariances, covariances
     with pytest.raises(ValueError, match="disagree"):
         model.score(X)
+    model.covariances_ = covariances
+    np.testing.assert_allclose(model.score_samples(X), expected)
 
 
 def test_pca_does_not_undo_an_edit_with_a_later_batch(X):
@@ -125,3 +128,36 @@ def test_a_preprocessed_model_passes_attributes_on(X):
     whole = Preprocessed(Steps(fill=X[0]), KMeans(3, random_state=0).fit(X), None)
     whole.cluster_centers_ = X[:2]
     assert whole.predict(X[:2]).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="must be 6 strings"):
+        whole.feature_names_in_ = ["a"]
+
+
+def test_cosine_centres_keep_their_weight_at_any_length(X):
+    plain, scaled = (KMeans(3, metric="cosine", random_state=0).fit(X) for _ in range(2))
+    scaled.cluster_centers_ = scaled.cluster_centers_ * [[1], [5], [10]]
+    np.testing.assert_allclose(*(parameters(m.partial_fit(X[:9] + 1)) for m in (plain, scaled)))
+
+
+@pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+def test_reordering_a_mixture_changes_no_later_batch(kind, X):
+    plain = GaussianMixture(3, covariance_type=kind, reg_covar=0.5, random_state=0).fit(X)
+    turned = copy.deepcopy(plain)
+    matrices = [] if kind == "tied" else ["covariances_", "precisions_", "precisions_cholesky_"]
+    for name in "weights_", "means_", *matrices:
+        setattr(turned, name, getattr(turned, name)[::-1])
+    scores = (model.partial_fit(X[:9]).score_samples(X) for model in (plain, turned))
+    np.testing.assert_allclose(*scores, rtol=1e-3)
+
+
+def test_a_pca_built_from_its_attributes(X):
+    fitted, built = PCA(2).fit(X), PCA()
+    built.components_, built.mean_ = fitted.components_, fitted.mean_
+    np.testing.assert_array_equal(built.transform(X), fitted.transform(X))
+
+
+def test_a_fit_that_raises_its_warning_still_takes_its_column_names(X):
+    frame = pd.DataFrame(X, columns=list("abcdef"))
+    model = GaussianMixture(3, random_state=0).fit(frame).set_params(max_iter=1)
+    with pytest.raises(ConvergenceWarning):
+        model.fit(frame[["b", "a"]])
+    assert model.feature_names_in_.tolist() == ["b", "a"]

@@ -177,3 +177,15 @@ def test_names_decide_the_order_and_a_rerun_leaves_nothing_stale(frame):
         "rows.npy",
         "summary.json",
     }
+
+
+def test_an_edited_model_still_knows_its_columns(X, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X[0, 0] = np.nan
+    pd.DataFrame(X).add_prefix("x").to_csv("gaps.csv", index=False)
+    run("kmeans gaps.csv -k 3 --missing mean --no-figure -o out")
+    model = load("out/model.npz")
+    model.cluster_centers_ = model.cluster_centers_[::-1]
+    model.save("edited.npz")
+    run("apply edited.npz gaps.csv -o rows.csv")
+    assert pd.read_csv("rows.csv").label.equals(2 - pd.read_csv("out/rows.csv").label)

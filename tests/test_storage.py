@@ -63,19 +63,21 @@ def test_a_loss_of_ones_own_is_not_taken_for_ours(X, tmp_path):
 
 def test_extras_and_the_output_setting_are_stored(X, tmp_path):
     model = PCA(2).set_output(transform="pandas").fit(X)
-    model.source = {"name": "survey", "rows": (1, 2)}
+    model.source = {"name": "survey", "rows": (1, 2), "names": {np.int32(0): "low"}}
+    model.dotted = {"a.b": np.ones(1), "a": {"b": np.zeros(1)}}
     model.save(tmp_path / "m")
     loaded = load(tmp_path / "m")
-    assert loaded.source == model.source
+    assert (loaded.source, loaded.dotted) == (model.source, model.dotted)
     pd.testing.assert_frame_equal(loaded.transform(X), model.transform(X))
 
 
 def test_what_cannot_be_stored_is_refused(X, tmp_path):
     with pytest.raises(TypeError, match="subclass Mine"):
         type("Mine", (PCA,), {})(2).fit(X).save(tmp_path / "m")
-    (model := PCA(2).fit(X)).source = {1, 2}
-    with pytest.raises(TypeError, match="source is a set"):
-        model.save(tmp_path / "m")
+    model = PCA(2).fit(X)
+    for model.source in {1, 2}, np.dtype("i4"):
+        with pytest.raises(TypeError, match="source is a"):
+            model.save(tmp_path / "m")
     assert not list(tmp_path.iterdir())
 
 
@@ -120,6 +122,15 @@ def test_version_1_models_do_what_they_did():
                 model.partial_fit(X[:30] + 1)
             method = model.score_samples if name.startswith("gmm") else model.transform
             np.testing.assert_allclose(method(X), known[name], rtol=1e-3, atol=1e-3, err_msg=name)
+
+
+def test_version_1_attributes_that_were_ignored_get_the_values_in_use():
+    mixture = load(FIXTURES / "v1" / "gmm-ignored-edit.npz")
+    np.testing.assert_allclose(
+        mixture.covariances_[0] @ mixture.precisions_[0], np.eye(4), atol=1e-9
+    )
+    edited, plain = (load(FIXTURES / "v1" / f"huber-{n}.npz") for n in ("ignored-edit", "by-name"))
+    assert edited.scale_ == plain.scale_
 
 
 def test_version_1_knows_a_loss_of_ones_own_only_when_given_it():

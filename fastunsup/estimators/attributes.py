@@ -81,7 +81,7 @@ def _axis_sizes(values: dict[str, Any], declared: dict[str, ArrayAttribute]) -> 
     return {axis: size for axis, (size, _) in sizes.items()}
 
 
-def _column_names(names: Any, n_features: int) -> np.ndarray:
+def check_column_names(names: Any, n_features: int) -> np.ndarray:
     array = np.array(names, object)
     if array.shape != (n_features,) or not all(isinstance(name, str) for name in array):
         raise ValueError(f"feature_names_in_ must be {n_features} strings, one for each feature")
@@ -188,7 +188,9 @@ class FittedAttributes:
             check_range(name, arrays[name], self._arrays[name])
         values["n_features_in_"] = sizes["d"]
         if values.get("feature_names_in_") is not None:
-            values["feature_names_in_"] = _column_names(values["feature_names_in_"], sizes["d"])
+            values["feature_names_in_"] = check_column_names(
+                values["feature_names_in_"], sizes["d"]
+            )
 
         edits = Edits(values, edited, before, state.get("_summary"), sizes["k"], sizes["d"])
         summary = self._reconcile(edits)

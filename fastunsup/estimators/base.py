@@ -29,6 +29,7 @@ def extras_of(kind: type, variables: dict[str, Any], declared: Container[str]) -
 
 class Estimator(FittedAttributes):
     _name_in_file: ClassVar[str]
+    _notes: Any = None  # how a command read the model's columns, if one wrote its file
     _estimator_type: ClassVar[str | None] = None
     _input_tags: ClassVar[dict[str, bool]] = {}
 

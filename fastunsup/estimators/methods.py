@@ -36,11 +36,16 @@ def fitting(method: Method) -> Method:
 
     @functools.wraps(method)
     def fit(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        result = read(self, X, *args, **kwargs)
-        vars(self).pop("feature_names_in_", None)
-        if (names := column_names(X)) is not None:
-            vars(self)["feature_names_in_"] = names
-        return result
+        earlier, names = self._summary, column_names(X)
+        try:
+            return read(self, X, *args, **kwargs)
+        finally:
+            # A fit can be stored and still raise, as when its warning is made an error.
+            if self._summary is not earlier:
+                for name in "feature_names_in_", "_notes":
+                    vars(self).pop(name, None)
+                if names is not None:
+                    vars(self)["feature_names_in_"] = names
 
     return cast(Method, fit)
 

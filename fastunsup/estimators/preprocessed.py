@@ -8,6 +8,7 @@ import numpy as np
 from ..kernels.arrays.dense_or_sparse import is_sparse
 from ..rows import Block, Rows
 from ..rows.base import Part
+from .attributes import check_column_names
 from .base import extras_of
 from .columns import scatter
 from .ecosystem import check_names, column_names
@@ -90,6 +91,7 @@ class Preprocessed:
     """Its methods take the original columns. `model`'s attributes are in the prepared ones."""
 
     _name_in_file = "Preprocessed"
+    _notes: Any = None  # how a command read the model's columns, if one wrote its file
 
     def __init__(self, steps: Steps, model: Any, names: np.ndarray | None) -> None:
         self.steps, self.model, self.feature_names_in_ = steps, model, names
@@ -121,6 +123,8 @@ class Preprocessed:
         """Pass a fitted attribute on to the model, from which it is also read."""
         if name == "n_features_in_":
             raise ValueError("n_features_in_ follows from the steps, and cannot be set")
+        if name == "feature_names_in_" and value is not None:
+            value = check_column_names(value, self.n_features_in_)
         if name not in _OWN_VARIABLES and name in self.model._attribute_names():
             setattr(self.model, name, value)
         else:

@@ -217,7 +217,8 @@ class KMeans(Transformer):
         old = edits.before.get("cluster_centers_")
         if old is None or old.shape[1] != edits.n_features:
             return KMeansSummary(np.zeros(edits.n_components))
-        return edits.summary.handed_over(old, edits.values["cluster_centers_"])
+        both = old, edits.values["cluster_centers_"]
+        return edits.summary.handed_over(*map(self._in_kernel_form, both))
 
     def _effort(self) -> float:
         if self.search == "auto":
@@ -285,14 +286,16 @@ class KMeans(Transformer):
         self.labels_, self.inertia_ = self.labels_[len(centres) :], self._inertia_of(batch)
         return self
 
-    def _centres(self) -> np.ndarray:
-        """Return the centres as kernels take them. For the cosine only their directions count."""
-        centres = np.array(self.cluster_centers_, float, order="C")
+    def _in_kernel_form(self, given: np.ndarray) -> np.ndarray:
+        """Return centres as kernels take them. For the cosine only their directions count."""
+        centres = np.array(given, float, order="C")
         rescale = self.metric == "cosine" and not has_unit_length(centres)
         return unit_centres(centres) if rescale else centres
 
     def _book(self, rows: Rows, tile_type: Any = np.float32) -> Codebook:
-        return encode(self._centres(), rows.stored_type, tile_type, rows.n_rows)
+        return encode(
+            self._in_kernel_form(self.cluster_centers_), rows.stored_type, tile_type, rows.n_rows
+        )
 
     def _inertia_of(self, given: Rows) -> float:
         rows, factor, offset = self._in_metric(given)
@@ -312,7 +315,7 @@ class KMeans(Transformer):
     def _labels(self, rows: Rows) -> np.ndarray:
         labels = np.empty(rows.n_rows, np.int32)
         if rows.n_rows <= MOST_ROWS_WITHOUT_CODEBOOK and not rows.sparse:
-            return rows.fill(labels, assign_few, self._centres())
+            return rows.fill(labels, assign_few, self._in_kernel_form(self.cluster_centers_))
         return rows.fill(labels, assign, self._book(rows))
 
     def _nearest(self, X: Data) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,6 @@ class KMeansSummary(NamedTuple):
 
     def handed_over(self, old: np.ndarray, new: np.ndarray) -> "KMeansSummary":
         """Give the mass of each old centre to the new centre that is nearest to it."""
-        book = encode(np.array(new, float, order="C"), np.dtype(float))
-        heirs = assign(read_only(np.array(old, float, order="C")), book)
+        book = encode(new, np.dtype(float))
+        heirs = assign(read_only(old), book)
         return KMeansSummary(np.bincount(heirs, self.masses, minlength=len(new)))

@@ -268,9 +268,16 @@ class GaussianMixture(Estimator):
         check_matrix_shapes(FORMS[summary.covariance_type], matrices, k, d)
         if not edited & self._arrays.keys():
             return summary
+        parts = (values[name] for name in ("weights_", "means_", "covariances_"))
         return summary.as_if_drawn_from(
-            values["weights_"], values["means_"], values["covariances_"]
+            *parts, check_non_negative("reg_covar", self.reg_covar or 0)
         )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A matrix that is set a second time overrules the others that were set with it."""
+        if name in MATRICES and name in self._edited:
+            vars(self)["_edited"] = self._edited.difference(MATRICES)
+        super().__setattr__(name, value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Make the matrices read-only again, since copying and pickling forget that they were."""

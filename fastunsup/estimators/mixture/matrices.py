@@ -35,7 +35,7 @@ def check_matrix_shapes(form: Full, given: dict[str, np.ndarray], k: int, d: int
             )
 
 
-def agree(form: Full, given: np.ndarray, derived: np.ndarray) -> bool:
+def _agree(form: Full, given: np.ndarray, derived: np.ndarray) -> bool:
     """Whether two stacks of matrices are the same but for rounding."""
     return bool((abs(given - derived) <= _AGREEMENT * form.entry_sizes(derived)).all())
 
@@ -62,6 +62,6 @@ def derive_matrices(
         raise ValueError(f"{source} is {fault} for component {component}") from None
     for name in others:
         derived = covariances if name == "covariances_" else form.precisions(factors)
-        if not agree(form, stacked[name], derived):
+        if not _agree(form, stacked[name], derived):
             raise ValueError(f"{source} and {name} disagree: set one, and the other will follow")
     return public_matrices(form, covariances, factors, dtype)

@@ -42,14 +42,19 @@ class MixtureSummary(NamedTuple):
         return {**columns, "masses": (k,), "means": (k, d), "scatter": scatter}
 
     def as_if_drawn_from(
-        self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
+        self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, added: float
     ) -> "MixtureSummary":
-        """Return the summary of as many rows as were seen, had they come from this mixture."""
+        """Return the summary of as many rows as were seen, had they come from this mixture.
+
+        `added` is the part of each variance that an M step adds, and that the rows do not have.
+        """
         if self.masses is None or self.means.shape[1] != means.shape[1]:
             return MixtureSummary(self.covariance_type, self.work_type)
         form = FORMS[self.covariance_type]
         masses = np.maximum(weights, np.finfo(float).eps, dtype=float) * self.masses.sum()
-        scatter = form.scatter(form.stacked(covariances, means.shape[1]), masses)
+        stacked = np.array(form.stacked(covariances, means.shape[1]), float, order="C")
+        form.add_to_diagonal(stacked, -added)
+        scatter = form.scatter(stacked, masses)
         return self._replace(masses=masses, means=means.astype(float), scatter=scatter)
 
 

@@ -33,6 +33,8 @@ def _value(node: Any, arrays: dict[str, np.ndarray], own: Loss | None) -> Any:
             return tuple(_value(items, arrays, own))
         case {"fields": fields}:
             return values(fields)
+        case {"pairs": pairs}:
+            return dict(_value(pairs, arrays, own))
         case {"dtype": "float32" | "float64" as name}:
             return np.dtype(name)
         case {"loss": name}:
@@ -58,7 +60,9 @@ def read_model(path: PathLike, loss: Loss | None = None) -> tuple[Any, dict[str,
             node = Migration(MODELS, arrays, loss).upgraded(node)
         if not isinstance(model := _value(node, arrays, loss), tuple(_CLASSES)):
             raise ValueError("it holds no model")
-        return model, dict(settings["notes"])
+        if notes := dict(settings["notes"]):
+            vars(model)["_notes"] = notes
+        return model, notes
 
 
 def load(path: PathLike, loss: Loss | None = None) -> Any:

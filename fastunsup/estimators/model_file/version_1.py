@@ -1,17 +1,18 @@
 """The migration from version 1 of the model file, which rewrites its JSON as version 2.
 
 Version 1 stored all of a model's instance variables under "fields", private ones included. It also
-stored attributes that a user had set, beside private fields that no longer described them. Such a
-model gets an empty summary, and is then put together from its attributes as a user's would be.
+stored attributes that a user had set, beside private fields that no longer described them. Such
+fields are dropped, and attributes that version 1 ignored get the values that it used.
 """
 
+import contextlib
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...kernels.nmf.robust_losses import LOSSES, Loss
 from ..mixture.covariances import FORMS
-from ..mixture.matrices import agree
+from ..mixture.matrices import MATRICES, derive_matrices
 
 Node: TypeAlias = Any  # a part of the JSON
 Fields: TypeAlias = dict[str, Node]
@@ -50,6 +51,10 @@ class Migration:
     def _array(self, node: Node) -> np.ndarray:
         return np.asarray(self._arrays[node["array"]] if isinstance(node, dict) else node)
 
+    def _added(self, array: np.ndarray) -> Node:
+        self._arrays[name := f"migrated.{len(self._arrays)}"] = array
+        return {"array": name}
+
     def _model(self, name: str, fields: Fields) -> Node:
         """Move each field to its section. Those that are left over are the user's extras."""
 
@@ -78,24 +83,31 @@ class Migration:
         kind = fields.pop("_fitted_type", fields["covariance_type"])
         units, statistics = (fields.pop(n, {}).get("fields") for n in ("_units", "_statistics"))
         shape = self._array(fields["means_"]).shape
-        if statistics and self._array(statistics["means"]).shape == shape:
-            form, names = FORMS[kind], ("precisions_cholesky_", "precisions_")
-            factors, precisions = (
-                form.stacked(self._array(fields[name]).astype(float), shape[1]) for name in names
-            )
-            is_upper = factors.ndim < 3 or not np.tril(factors, -1).any()
-            if is_upper and agree(form, precisions, form.precisions(factors)):
-                return statistics | {
-                    "covariance_type": kind,
-                    "work_type": units["work_type"],
-                    "column_means": units["mean"],
-                    "column_deviations": units["deviations"],
-                    "variance_floor": units["floor"],
-                }
-        # The methods of version 1 read only the factors, so the other matrices follow from those.
-        for name in "covariances_", "precisions_":
-            fields.pop(name, None)
-        return {}
+        self._make_matrices_agree(fields, kind, shape[1])
+        summary = {"covariance_type": kind, "work_type": {"dtype": "float64"}}
+        if not statistics or self._array(statistics["means"]).shape != shape:
+            return summary
+        return (
+            summary
+            | statistics
+            | {
+                "work_type": units["work_type"],
+                "column_means": units["mean"],
+                "column_deviations": units["deviations"],
+                "variance_floor": units["floor"],
+            }
+        )
+
+    def _make_matrices_agree(self, fields: Fields, kind: str, n_features: int) -> None:
+        """Derive matrices that disagree from the factors, which are all that version 1 read."""
+        given = {name: self._array(fields[name]) for name in MATRICES if name in fields}
+        factors = given[name := "precisions_cholesky_"]
+        derived = derive_matrices(FORMS[kind], {name: factors}, n_features, factors.dtype)
+        with contextlib.suppress(ValueError):
+            derive_matrices(FORMS[kind], given, n_features, factors.dtype)
+            if given.keys() == derived.keys() and np.array_equal(factors, derived[name]):
+                return
+        fields |= {name: self._added(matrices) for name, matrices in derived.items()}
 
     def _pca(self, fields: Fields) -> Fields:
         if "_seen" not in fields:
@@ -125,7 +137,10 @@ class Migration:
                 loss = self.upgraded({"loss": name})
         if loss and loss.get("own_loss") in _LOSS_NAMES and isinstance(fields["loss"], str):
             loss = {"loss": _LOSS_NAMES[loss["own_loss"]]}  # one that was chosen by name is ours
-        self._arrays[ramps_name := f"outlier_ramps.{len(self._arrays)}"] = np.array(ramps, float)
+        if "scale_" in fields:  # version 1 ignored one that a user had set
+            fields["scale_"] = float(
+                np.median(self._array(objective["scales"])) * objective["unit"]
+            )
         return {
             "unit": objective["unit"],
             "work_type": objective["dtype"],
@@ -137,5 +152,5 @@ class Migration:
             "l1_penalty": objective["on_rows"]["fields"]["l1"],
             "l2_penalty": objective["on_rows"]["fields"]["l2"],
             "robust_loss": loss,
-            "outlier_ramps": {"array": ramps_name},
+            "outlier_ramps": self._added(np.array(ramps, float)),
         }

@@ -52,8 +52,10 @@ def _node(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         items = list(_nodes(dict(enumerate(value)), arrays, path).values())
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict):
-        return {"fields": _nodes(value, arrays, path)}
-    if isinstance(value, np.dtype):
+        if all(isinstance(key, str) for key in value):
+            return {"fields": _nodes(value, arrays, path)}
+        return {"pairs": _node(list(map(list, value.items())), arrays, path)}
+    if isinstance(value, np.dtype) and value in (np.float32, np.float64):
         return {"dtype": value.name}
     if isinstance(value, Loss):
         name = _LOSS_NAMES.get(type(value))
@@ -62,6 +64,8 @@ def _node(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         if array.ndim != 1 or not all(isinstance(name, str) for name in array):
             raise NotStorable(f"{path} is a {type(value).__name__}, which a model file cannot hold")
         return {"names": array.tolist()}
+    while path in arrays:  # a key with a dot can spell the path of another value
+        path += "_"
     arrays[path] = array
     return {"array": path}
 
@@ -75,4 +79,4 @@ def pack_model(file: IO[bytes], model: Any, notes: dict[str, Any]) -> None:
 
 def save_model(path: PathLike, model: Any) -> None:
     with atomic_write(path) as file:
-        pack_model(file, model, {})
+        pack_model(file, model, model._notes or {})

@@ -218,6 +218,11 @@ class PCA(Transformer):
     def _described_by(self, summary: PCASummary) -> tuple[str, ...]:
         return tuple(self._arrays) if summary.can_go_on else ()
 
+    def _adopt_edits(self) -> None:
+        if self._summary is None and hasattr(self, "mean_") and not hasattr(self, "scale_"):
+            self.scale_ = np.ones(np.shape(self.mean_), np.float32)  # the means' type prevails
+        super()._adopt_edits()
+
     def _reconcile(self, edits: Edits) -> PCASummary:
         follow_component_count(edits)
         if edits.n_components > edits.n_features:
