@@ -1,4 +1,7 @@
-"""Small operations on a block of rows that `sparse` provides too, so callers need not ask."""
+"""Small operations on a block of rows that work whether the block is dense or sparse.
+
+`sparse/matrix.py` registers the sparse versions of the dispatched functions.
+"""
 
 import math
 from functools import singledispatch
@@ -16,18 +19,21 @@ def is_sparse(X: Any) -> bool:
 
 
 def dense(X: Any) -> np.ndarray:
-    """For a few rows."""
+    """Return X as a dense array. A sparse X is expanded whole, so it should have few rows."""
     return X.toarray() if is_sparse(X) else X
 
 
 def stored(X: Any) -> np.ndarray:
-    """The values that are held: all, or the non-zeros."""
+    """Return the stored values: every entry of a dense X, or the data array of a sparse one."""
     return X.data if is_sparse(X) else X
 
 
 @singledispatch
 def divided(X: np.ndarray, divisors: Any, dtype: DTypeLike) -> np.ndarray:
-    """By one number, or by a column of one for each row. The division is in float64."""
+    """Return X / divisors as `dtype`, dividing in float64.
+
+    `divisors` is one number, or a column with one number for each row.
+    """
     out = np.empty(X.shape, dtype)
 
     def divide(part: slice) -> None:
@@ -45,7 +51,7 @@ def squared_lengths(X: np.ndarray) -> np.ndarray:
 
 
 def first_where(X: Any, found: np.ndarray) -> tuple[int, int]:
-    """The row and column of the first True, in a test of the stored values."""
+    """Return the row and column of the first True in `found`, a mask over `stored(X)`."""
     place = int(found.argmax())
     if is_sparse(X):
         return int(X.indptr.searchsorted(place, "right")) - 1, int(X.indices[place])

@@ -8,9 +8,13 @@ from ..simd.memory import load, scratch, store
 from ..simd.vector import full, lanes, maximum, minimum, where
 from .dense_or_sparse import stored
 
+# Scanning one value is estimated to cost this many multiply-adds.
+_WORK_PER_VALUE = 8
+
 
 @parallel
 def _find_ranges(queue: np.ndarray, values: np.ndarray, found: np.ndarray) -> None:
+    """Write (−minimum, maximum, any NaN) for each task, so that one maximum merges all three."""
     width = lanes(values)
     spill = scratch((3, width), values)
     for task, start, stop in claim(queue):
@@ -35,15 +39,16 @@ def _find_ranges(queue: np.ndarray, values: np.ndarray, found: np.ndarray) -> No
 
 
 def value_range(X: np.ndarray) -> tuple[float, float, bool]:
-    """The lowest and highest of a contiguous array's numbers, and whether it holds NaN."""
+    """Return a contiguous array's minimum and maximum, ignoring NaN, and whether it holds NaN."""
     if not (X := stored(X)).size:
         return 0, 0, False
     if X.dtype.kind != "f":
         return float(X.min()), float(X.max()), False
-    height = rows_per_task(X.size, 8, lanes_of(X.dtype))
+    height = rows_per_task(X.size, _WORK_PER_VALUE, lanes_of(X.dtype))
     found = np.empty((-(-X.size // height), 3))
     values = X.reshape(-1)
-    values.flags.writeable = False  # one form, one compilation
+    # Numba compiles apart for read-only and writable arrays, so every input is made read-only.
+    values.flags.writeable = False
     _find_ranges(X.size, height, values, found)
     negated_low, high, missing = (found.max(axis=0) if len(found) > 1 else found[0]).tolist()
     return -negated_low, high, bool(missing)

@@ -44,7 +44,7 @@ class SignatureFiles:
         return self.folder / f"{self.name}.{_digest(key.encode()).hex()[:16]}.nbc"
 
     def load(self, key: str) -> Any:
-        """The saved entry, or None if it is absent, damaged or from other sources."""
+        """Return the saved entry, or None if it is absent, damaged or built from other sources."""
         try:
             content = self._path(key).read_bytes()
         except OSError:
@@ -56,7 +56,8 @@ class SignatureFiles:
         _announce_compiling()
         payload = dumps(entry)
         draft = self.folder / f"{uuid.uuid4().hex}.tmp"
-        with contextlib.suppress(OSError):  # a full disk costs a compilation, not the fit
+        # A failed write, as on a full disk, only means compiling again. It must not fail the fit.
+        with contextlib.suppress(OSError):
             try:
                 draft.write_bytes(_digest(self.stamp + payload) + payload)
                 draft.replace(self._path(key))
@@ -70,8 +71,8 @@ class _KernelCache(FunctionCache):
         self._cache_file = SignatureFiles(Path(self.cache_path), self._impl.filename_base, _STAMP)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # Numba would first import all that it can compile, which takes longer than the rest of a
-        # small script. Finished code needs only the runtime.
+        # Numba's own method first imports everything that it can compile, which takes longer than
+        # the rest of a small script. Code that is already compiled needs only the runtime.
         rtsys.initialize(context)
         return self._load_overload(signature, context)
 
@@ -82,5 +83,5 @@ class _KernelCache(FunctionCache):
 def cache_for(function: Callable[..., Any]) -> Any:
     try:
         return _KernelCache(function)
-    except RuntimeError:  # no folder is writable
+    except RuntimeError:  # Numba found no writable folder for the cache.
         return NullCache()

@@ -9,10 +9,11 @@ from numba.extending import overload, register_jitable
 from .cache import cache_for
 from .pipelines import LinkOnly, Uninterrupted
 
-# Callees inherit fastmath, so it is named on every function. Only sums opt in, and never to the
-# flags that assume away NaN and infinity.
+# A callee inherits fastmath unless it sets the option, so every function sets it. Only `summation`
+# opts in, and never to the flags that assume away NaN and infinity.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-# Without the runtime a helper cannot allocate, and passing it an array costs no atomic count.
+# Helpers are compiled without Numba's runtime (NRT). They cannot allocate, and in return passing
+# them an array costs no atomic update of its reference count.
 _HELPER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": LinkOnly}
 ALLOCATOR_OPTIONS = _HELPER_OPTIONS | {"_nrt": True}
 INLINE_OPTIONS = _HELPER_OPTIONS | {"forceinline": True}
@@ -56,7 +57,11 @@ def shared(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def step(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A part of a `routine`: a kernel when Python calls it, and else a helper that may allocate."""
+    """Compile a function for a `routine` to call.
+
+    Called from Python it runs as a kernel. Called from compiled code it is a helper that may
+    allocate.
+    """
     compiled = kernel(function)
 
     def call(*args: Any) -> Any:
@@ -67,8 +72,10 @@ def step(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def routine(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A loop over steps that runs either way: from Python it launches them on all threads, and
-    compiled into a `kernel` it spares a small problem Python's overhead.
+    """Let a function that calls steps and parallel workers run both as Python and compiled.
+
+    As Python, it launches its workers on all threads. Compiled into a `kernel`, it runs on one
+    thread and spares a small problem the interpreter's overhead.
     """
     return register_jitable(**ALLOCATOR_OPTIONS)(function)
 

@@ -9,7 +9,10 @@ from numba.core.compiler import Compiler
 
 
 class Uninterrupted(Compiler):
-    """For kernels. Python's collector would walk the growing graphs of code again and again."""
+    """The pipeline for kernels, which pauses Python's garbage collector while it compiles.
+
+    The collector would otherwise walk the compiler's growing graphs of objects again and again.
+    """
 
     def compile_extra(self, function: Any) -> Any:
         collecting = gc.isenabled()
@@ -22,7 +25,10 @@ class Uninterrupted(Compiler):
 
 
 class _LinkedLibrary(JITCodeLibrary):
-    codegen = SimpleNamespace(set_env=lambda name, environment: None)  # there is no code to set
+    """A code library that stays as LLVM IR, to be linked into its callers."""
+
+    # No machine code is emitted, so there is no environment pointer to set.
+    codegen = SimpleNamespace(set_env=lambda name, environment: None)
 
     def _optimize_final_module(self) -> None:
         pass
@@ -35,8 +41,9 @@ class _LinkedLibrary(JITCodeLibrary):
 
 
 class LinkOnly(Compiler):
-    """For helpers. Numba would optimise each and make machine code of it, and then do both again
-    in every caller that it is linked into. This leaves both to the kernel.
+    """The pipeline for helpers, which leaves optimisation and code generation to the kernel.
+
+    Numba would otherwise do both for each helper, and again in every caller that links it in.
     """
 
     def compile_extra(self, function: Any) -> Any:

@@ -17,12 +17,14 @@ class Target(NamedTuple):
 
 # A tile takes TILE_VECTORS * registers_per_vector registers, and its operands one vector and
 # one register more. Each shape hides the multiply-add latency without spilling.
-AVX512 = Target("AVX-512", 64, 4)  # 21 of 32 registers
-AVX2 = Target("AVX2", 32, 3)  # 16 of 16
-NEON = Target("NEON", 16, 4)  # 21 of 32
-GENERIC = Target("generic", 16, 2)  # 11 of 16, leaving room for unfused products
+AVX512 = Target("AVX-512", 64, 4)  # A tile and its operands take 21 of 32 registers.
+AVX2 = Target("AVX2", 32, 3)  # They take all 16 registers.
+NEON = Target("NEON", 16, 4)  # They take 21 of 32 registers.
+GENERIC = Target("generic", 16, 2)  # They take 11 of 16, which leaves room for unfused products.
 TILE_VECTORS = 4
-SHORT_REGISTERS = 2  # in a vector for a few components, or for the edge of a triangle
+# A short vector spans this many registers. It serves where a full vector would leave most lanes
+# idle: for a few components, or near the diagonal of a triangular matrix.
+SHORT_REGISTERS = 2
 
 
 def choose_target(machine: str, features: str) -> Target:
@@ -37,13 +39,14 @@ def choose_target(machine: str, features: str) -> Target:
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 TARGET = choose_target(platform.machine(), _FEATURES)
-# Whether one instruction multiplies pairs of 16-bit integers and adds them to a 32-bit sum.
+# This is true with VNNI, where one instruction multiplies pairs of 16-bit integers and adds the
+# products to a 32-bit sum.
 HAS_WORD_PRODUCTS = bool({"+avx512vnni", "+avxvnni"} & set(_FEATURES.split(",")))
 VECTOR_BYTES = TARGET.register_bytes * TARGET.registers_per_vector
 
 
 def lanes_of(dtype: DTypeLike) -> int:
-    """How many numbers of this type one vector holds."""
+    """Return how many numbers of this type one vector holds."""
     return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 

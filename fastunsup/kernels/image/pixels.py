@@ -5,13 +5,25 @@ import numpy as np
 from ..compiler.jit import inline, kernel, summation
 from ..simd.memory import scratch
 
-OPAQUE_FACTOR = 5  # in distances, full opacity counts as this many times its value
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing
+# In colour distances, the alpha of a fully opaque pixel is multiplied by this. That moves it far
+# from every other alpha, so that opaque pixels stay opaque.
+OPAQUE_FACTOR = 5
+# Fibonacci hashing multiplies a key by 2⁶⁴ over the golden ratio, and keeps the top bits.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# The hash table of colours starts with 2 to this power slots.
+_FIRST_TABLE_BITS = 16
+# The table grows when it has fewer slots than this for each colour, which keeps probes short.
+_LEAST_SLOTS_PER_COLOR = 4
+# A palette index takes this many low bits of an integer, below the bits of its distance.
+_INDEX_BITS = 24
 
 
 @inline
 def _slot_of(key: np.uint64, table: np.ndarray, bits: int, keys: np.ndarray) -> np.uint64:
-    """Where the key's number + 1 is, or the empty slot where it belongs."""
+    """Return the slot of `key` by linear probing, or the empty slot where it belongs.
+
+    A slot holds the colour's index in `keys` plus one, so that zero marks it as empty.
+    """
     slot = key * _GOLDEN >> np.uint64(64 - bits)
     while table[slot] and keys[table[slot] - np.uint32(1)] != key:
         slot = slot + np.uint64(1) & np.uint64(len(table) - 1)
@@ -22,11 +34,11 @@ def _slot_of(key: np.uint64, table: np.ndarray, bits: int, keys: np.ndarray) -> 
 def _number_colors(
     pixels: np.ndarray, numbers: np.ndarray, keys: np.ndarray, counts: np.ndarray
 ) -> int:
-    bits, n_colors = 16, 0
+    bits, n_colors = _FIRST_TABLE_BITS, 0
     table = scratch(1 << bits, np.uint32)
     for i in range(len(pixels)):
         key = np.uint64(0)
-        for channel in range(4):  # a fixed count unrolls
+        for channel in range(4):  # The trip count is a constant, so LLVM unrolls this loop.
             if channel < pixels.shape[1]:
                 key |= np.uint64(pixels[i, channel]) << np.uint64(16 * channel)
         slot = _slot_of(key, table, bits, keys)
@@ -35,7 +47,7 @@ def _number_colors(
             table[slot] = n_colors
         numbers[i] = table[slot] - np.uint32(1)
         counts[numbers[i]] += 1
-        if 4 * n_colors > len(table):
+        if _LEAST_SLOTS_PER_COLOR * n_colors > len(table):
             bits += 2
             table = scratch(1 << bits, np.uint32)
             for number in range(n_colors):
@@ -44,7 +56,10 @@ def _number_colors(
 
 
 def distinct_colors(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For (n, up to 4) pixels of up to 16 bits: the colours, their counts, each pixel's colour."""
+    """Return the distinct colours, their counts, and the index of each pixel's colour.
+
+    `pixels` is (n, channels), with up to 4 channels of up to 16 bits.
+    """
     numbers, counts = np.empty(len(pixels), np.uint32), np.zeros(len(pixels), np.uint32)
     keys = np.empty(len(pixels), np.uint64)
     n_colors = _number_colors(pixels, numbers, keys, counts)
@@ -54,7 +69,7 @@ def distinct_colors(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 @kernel
 def look_up(table: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    """table[numbers], without the 64-bit copy of the numbers that NumPy makes."""
+    """Return table[numbers], without the 64-bit copy of the indices that NumPy makes."""
     found = np.empty(len(numbers), table.dtype)
     for i in range(len(numbers)):
         found[i] = table[numbers[i]]
@@ -69,16 +84,17 @@ def _nearest_entry(color: np.ndarray, palette: np.ndarray, distances: np.ndarray
         level = color[channel]
         for j in range(len(distances)):
             distances[j] += (palette[channel, j] - level) ** 2
-    # Distances order as their bits do, so one integer minimum finds the least and its index.
+    # Non-negative floats order as their bit patterns do, so one integer minimum finds both the
+    # least distance and its index.
     best = np.int64(1 << 62)
     for j in range(len(distances)):
-        best = min(best, np.int64(np.float32(distances[j]).view(np.int32)) << 24 | j)
-    return int(best & (1 << 24) - 1)
+        best = min(best, np.int64(np.float32(distances[j]).view(np.int32)) << _INDEX_BITS | j)
+    return int(best & (1 << _INDEX_BITS) - 1)
 
 
 @kernel
 def dither(pixels: np.ndarray, palette: np.ndarray, top: float, codes: np.ndarray) -> None:
-    """Floyd and Steinberg's error diffusion, along rows in alternate directions.
+    """Dither by Floyd and Steinberg's error diffusion, scanning rows in alternate directions.
 
     `palette` is float32 (channels, colours). Alpha is not diffused, and pixels that are fully
     transparent keep their codes.

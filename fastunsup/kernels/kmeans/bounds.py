@@ -34,11 +34,15 @@ from .nearest import (
     search_work,
 )
 
+# A row's estimated work is capped at the larger of _LEAST_WORK_CAP and _WORK_CAP_PER_FEATURE for
+# each feature. The cap keeps tasks many panels high when there are many centres.
+_LEAST_WORK_CAP, _WORK_CAP_PER_FEATURE = 1024, 16
+
 
 class Bounded(NamedTuple):
     labels: np.ndarray
-    upper: np.ndarray
-    lower: np.ndarray
+    upper: np.ndarray  # an upper bound on each row's distance to its own centre
+    lower: np.ndarray  # a lower bound on each row's distance to every other centre
 
 
 class Movement(NamedTuple):
@@ -49,7 +53,7 @@ class Movement(NamedTuple):
 
 
 def bounds_pay(n_centres: int, n_features: int) -> bool:
-    """Whether a search costs clearly more than keeping a row's bounds."""
+    """Return whether searching a row costs clearly more than maintaining its bounds."""
     return search_work(n_centres, n_features) > BOUNDS_LEAST_SEARCH_WORK
 
 
@@ -68,7 +72,10 @@ def describe_movement(book: Codebook, drifts: np.ndarray) -> Movement:
 def _test_bounds(
     start: int, stop: int, drifts: np.ndarray, state: Bounded, doubtful: np.ndarray
 ) -> int:
-    """List the rows whose bounds cross, leaving their lower bounds as they were."""
+    """Run stage 1: widen the bounds, list the rows whose bounds cross, and return their count.
+
+    A listed row keeps its old lower bound, which still holds for the centres that did not move.
+    """
     most = runner_up = 0.0
     for drift in drifts:
         most, runner_up = max(most, drift), max(runner_up, min(most, drift))
@@ -92,7 +99,10 @@ def _list_panel(doubtful: np.ndarray, first: int, count: int, space: Search) -> 
 def _search_movers(
     X: np.ndarray, moved: Movement, state: Bounded, doubtful: np.ndarray, count: int, space: Search
 ) -> int:
-    """Stage 2. The rows still in doubt stay in the list."""
+    """Run stage 2: search the listed rows against the centres that moved.
+
+    The rows still in doubt are moved to the front of `doubtful`, and their count is returned.
+    """
     found, unit, remaining = space.found, 1 / moved.movers_book.scale, 0
     for first in range(0, count, lanes(found)):
         _list_panel(doubtful, first, count, space)
@@ -104,7 +114,8 @@ def _search_movers(
                 state.labels[row] = moved.movers[np.uintp(space.labels[lane])]
                 state.upper[row] = found[NEAREST_AT_MOST, lane] * unit
                 state.lower[row] = min(lower, found[OTHERS_AT_LEAST, lane] * unit)
-            elif upper < found[NEAREST_AT_LEAST, lane] * unit:  # so its centre did not move
+            elif upper < found[NEAREST_AT_LEAST, lane] * unit:
+                # Every centre that moved is further than the row's own, so the label stands.
                 state.lower[row] = min(lower, found[NEAREST_AT_LEAST, lane] * unit)
             else:
                 doubtful[remaining], remaining = row, remaining + 1
@@ -135,5 +146,8 @@ def _reassign(queue: np.ndarray, X: np.ndarray, moved: Movement, state: Bounded)
 def reassign(X: np.ndarray, moved: Movement, state: Bounded) -> None:
     """Bring the labels and bounds up to date, in place. The labels are those of `assign`."""
     # Each task ends its stages on part-filled panels, so tasks are kept many panels high.
-    row_work = min(search_work(*moved.book.centres.shape) // 2, max(1024, 16 * X.shape[1]))
+    row_work = min(
+        search_work(*moved.book.centres.shape) // 2,
+        max(_LEAST_WORK_CAP, _WORK_CAP_PER_FEATURE * X.shape[1]),
+    )
     _reassign(len(X), rows_per_task(len(X), row_work, lanes_of(np.float32)), X, moved, state)

@@ -1,7 +1,8 @@
 """Escape local optima by moving centres from where they help least to where error is greatest.
 
 As in breathing k-means (Fritzke 2020), a breath splits some clusters of high error, descends,
-dissolves as many of low utility, and descends again. It is kept if the error fell.
+dissolves as many of low utility, and descends again. It is kept if the error fell. Clusters
+are ranked after multiplying by a random factor, their luck, so that breaths differ.
 """
 
 import math
@@ -17,17 +18,35 @@ from ..tuning import LEAST_PASS_WORK_FOR_THREADS
 from .hartigan import Partition, Proposals, add_row, descend, move_row, move_work, pass_work
 from .packed_sample import Sample
 
-_PASSES, _LARGE_PASS, _LEAST_BUDGET = 200, 1e8, 1e7  # the budget, at the usual effort
-_SETTLED = 0.01  # a descent ends when a pass saves this share of one cluster's mean error
+# At effort 1, the search may spend _LEAST_BUDGET multiply-adds plus the work of _PASSES passes. It
+# gets fewer passes if one costs more than _LARGE_PASS.
+_PASSES, _LARGE_PASS, _LEAST_BUDGET = 200, 1e8, 1e7
+# A descent ends when a pass saves no more than this share of the mean error of a cluster. A breath
+# that saves no more than that counts as a failure.
+_SETTLED = 0.01
+# The last descent ends when a pass saves no more than this share of the total error.
+_FINALLY_SETTLED = 1e-5
+# A descent makes at most this many passes after splitting, after dissolving, and at the end.
 _PASSES_IN, _PASSES_OUT, _PASSES_AT_END = 3, 6, 20
-_LEAST_CHANCE, _CHANCE_PER_FAILURE = 0.3, 0.2  # the logarithm of the widest ratio of lucks
-_PATIENCE = 20  # vain breaths in a row, at the usual effort
-_MOST_BREATHS = 200  # likewise
+# Luck is exp(spread·u) for u uniform in [0, 1). The spread grows by _CHANCE_PER_FAILURE with each
+# failure in a row, from _LEAST_CHANCE for splitting and from zero for dissolving.
+_LEAST_CHANCE, _CHANCE_PER_FAILURE = 0.3, 0.2
+# At effort 1, the search ends after this many failed breaths in a row.
+_PATIENCE = 20
+# At effort 1, the search takes at most this many breaths.
+_MOST_BREATHS = 200
+# A split saves at most its cluster's error. No breath is tried if the least utility is this many
+# times the largest error.
+_CLEAR_CUT_RATIO = 3
+# If the error falls below this share of its first value, the running sums are recomputed.
+_CANCELLATION = 1e-8
+# There is about one spare slot for this many clusters, which limits how many a breath can split.
+_CLUSTERS_PER_SPARE_SLOT = 4
 
 
 @summation
 def _alignment(rows: np.ndarray, row: int, other: int, centres: np.ndarray, j: int) -> float:
-    """(rows[row] − c)·(rows[other] − c)."""
+    """Return (rows[row] − c)·(rows[other] − c), where c is centre j."""
     total = 0.0
     for f in range(rows.shape[1]):
         total += (rows[row, f] - centres[j, f]) * (rows[other, f] - centres[j, f])
@@ -36,7 +55,11 @@ def _alignment(rows: np.ndarray, row: int, other: int, centres: np.ndarray, j: i
 
 @step
 def _split(sample: Sample, part: Partition, luck: np.ndarray, count: int, pick: float) -> None:
-    """Halve the clusters of highest error times luck, each across a member's direction."""
+    """Split the `count` clusters of highest error times luck in two.
+
+    Each is cut by the hyperplane through its centre that is normal to one member's offset from it.
+    `pick`, in [0, 1), sets where the scan for those members starts.
+    """
     n_slots, rows, free = len(part.counts), sample.rows, 0
     scores, centres = scratch(n_slots, luck), scratch(part.centres.shape, part.centres)
     halves, pivots = scratch(n_slots, np.intp), scratch(n_slots, np.intp)
@@ -66,7 +89,7 @@ def _split(sample: Sample, part: Partition, luck: np.ndarray, count: int, pick: 
 
 @allocator
 def _utilities(sample: Sample, part: Partition, proposals: Proposals) -> np.ndarray:
-    """What each cluster's rows would lose by going to their next best cluster."""
+    """Return each cluster's utility: the error added if its rows joined their next best ones."""
     utilities = scratch(len(part.counts), part.errors)
     for row in range(len(sample.rows)):
         utilities[np.uintp(part.labels[row])] += sample.weights[row] * proposals.regrets[row]
@@ -75,19 +98,19 @@ def _utilities(sample: Sample, part: Partition, proposals: Proposals) -> np.ndar
 
 @step
 def _is_clear_cut(sample: Sample, part: Partition, proposals: Proposals) -> bool:
-    """Whether losing any cluster would cost far more than splitting any could save."""
+    """Return whether dissolving any cluster would cost far more than splitting any could save."""
     utilities, least, worst = _utilities(sample, part, proposals), np.inf, 0.0
     for j in range(len(utilities)):
         if part.counts[j]:
             least, worst = min(least, utilities[j]), max(worst, part.errors[j])
-    return least >= 3 * worst
+    return least >= _CLEAR_CUT_RATIO * worst
 
 
 @step
 def _dissolve(
     sample: Sample, part: Partition, proposals: Proposals, luck: np.ndarray, n_kept: int
 ) -> None:
-    """Free the slots of least utility times luck."""
+    """Dissolve the clusters of least utility times luck, until `n_kept` remain."""
     n_slots, n_used = len(part.counts), 0
     utilities, heirs = _utilities(sample, part, proposals), scratch(n_slots, np.intp)
     for j in range(n_slots):
@@ -103,7 +126,8 @@ def _dissolve(
                 distance = squared_distance(part.centres, least, part.centres, j)
                 if heir < 0 or distance < nearest:
                     heir, nearest = j, distance
-        # Two close centres each look spare, but only one of them is.
+        # Two close centres both have low utility, but only one can be spared. So the nearest
+        # neighbour of a dissolved cluster is protected.
         heirs[least], utilities[heir] = heir, np.inf
     for row in range(len(sample.rows)):
         if heirs[np.uintp(part.labels[row])] >= 0:
@@ -115,6 +139,7 @@ def _dissolve(
 
 @step
 def _fill(sample: Sample, part: Partition) -> None:
+    """Recompute every slot's centre, mass, count and error from the labels."""
     for j in range(len(part.counts)):
         part.counts[j] = part.masses[j] = part.errors[j] = 0
         for f in range(part.centres.shape[1]):
@@ -136,7 +161,7 @@ def _copy(source: Partition, goal: Partition) -> None:
 
 @step
 def _totals(part: Partition) -> tuple[float, int]:
-    """The error and the number of clusters."""
+    """Return the total error and the number of slots in use."""
     error, n_used = 0.0, 0
     for j in range(len(part.counts)):
         error, n_used = error + part.errors[j], n_used + (part.counts[j] > 0)
@@ -145,6 +170,7 @@ def _totals(part: Partition) -> tuple[float, int]:
 
 @step
 def _shake(uniforms: np.ndarray, spread: float, luck: np.ndarray) -> None:
+    """Draw each slot's luck as exp(spread·u), from the uniform numbers u."""
     for j in range(len(luck)):
         luck[j] = np.exp(spread * uniforms[j])
 
@@ -173,7 +199,8 @@ def _breathe(
         _split(sample, best, luck, n_clusters - n_used, uniforms[0])
     enough = _SETTLED * error / n_clusters
     budget -= descend(sample, best, proposals, height, enough, _PASSES_OUT)
-    if _totals(best)[0] < 1e-8 * error:  # outliers have left, and took the sums' digits along
+    # When outliers leave a cluster, subtracting their huge terms cancels the digits of its sums.
+    if _totals(best)[0] < _CANCELLATION * error:
         _fill(sample, best)
     depth, failures = most, 0
     for breath in range(len(uniforms) - 2 * n_slots):
@@ -202,7 +229,7 @@ def _breathe(
             failures = 0
         else:
             depth, failures = depth * 2 // 3 or most, failures + 1
-    descend(sample, best, proposals, height, 1e-5 * error, _PASSES_AT_END)
+    descend(sample, best, proposals, height, _FINALLY_SETTLED * error, _PASSES_AT_END)
 
 
 _breathe_compiled = kernel(_breathe)
@@ -211,9 +238,12 @@ _breathe_compiled = kernel(_breathe)
 def breathe(
     sample: Sample, labels: np.ndarray, n_clusters: int, effort: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """Better labels below `n_clusters`. The given ones may use fewer, and keep their numbers."""
+    """Return improved labels in range(n_clusters).
+
+    The given labels may use fewer clusters. A cluster that survives keeps its number.
+    """
     (n_rows, n_features), n_padded = sample.rows.shape, len(sample.weights)
-    n_slots = round_up(n_clusters + 1 + n_clusters // 4, TILE_VECTORS)
+    n_slots = round_up(n_clusters + 1 + n_clusters // _CLUSTERS_PER_SPARE_SLOT, TILE_VECTORS)
     best, trial = (
         Partition(
             np.zeros(n_padded, np.float32),

@@ -19,15 +19,24 @@ from ..tuning import TALLY_RUN_ROWS
 
 SQUARES, WEIGHT, COUNT, TRAFFIC = -4, -3, -2, -1
 N_TOTALS = 4
-UNCOUNTED = -1  # the label of a row that is in no sum yet
-_CANCELLATION = 1e-6  # leaves a running sum ten good digits
+UNCOUNTED = -1  # This label marks a row that is in no sum yet.
+# A running float64 sum that falls to this share of its peak has about ten good digits left.
+_CANCELLATION = 1e-6
+# A row that changed cluster is prefetched this many such rows before it is added.
+_PREFETCH_ROWS = 4
+# These estimate a tally's work in multiply-adds: for each row, and for each of its columns in the
+# first tally, when every row is added. Later tallies add few rows, and count 1 for a column.
+_TALLY_ROW_WORK, _FIRST_TALLY_COLUMN_WORK = 32, 16
+# A row's squared error is estimated to cost this many multiply-adds for each feature, with an
+# overhead equal to that of this many more features.
+_ERROR_FEATURE_WORK, _ERROR_OVERHEAD_FEATURES = 16, 8
 
 
 @summation
 def _add_row(
     X: np.ndarray, row: int, weight: float, centres: np.ndarray, j: int, sums: np.ndarray
 ) -> None:
-    """A negative weight takes the row out."""
+    """Add a row to the sums of cluster j, or remove it if `weight` is negative."""
     square = 0.0
     for f in range(X.shape[1]):
         difference = X[row, f] - centres[j, f]
@@ -64,7 +73,7 @@ def _tally(
             for row in range(whole, last):
                 movers[count], count = row, count + (counted[row] != labels[row])
             for i in range(count):
-                prefetch_row(X, np.intp(movers[min(i + 4, count - 1)]))
+                prefetch_row(X, np.intp(movers[min(i + _PREFETCH_ROWS, count - 1)]))
                 mover = movers[i]
                 old, new, weight = counted[mover], labels[mover], weight_of(weights, mover)
                 counted[mover] = new
@@ -78,9 +87,14 @@ def _tally(
 def tally(
     X: np.ndarray, weights: np.ndarray, centres: np.ndarray, counted: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
-    """The change in the sums from the `counted` labels to `labels`, which it copies over them."""
+    """Return the change in the sums when rows move from the `counted` labels to `labels`.
+
+    `counted` is overwritten with `labels`.
+    """
     shape = len(centres), X.shape[1] + N_TOTALS
-    row_work = 32 + (16 if counted[0] == UNCOUNTED else 1) * shape[1]
+    row_work = (
+        _TALLY_ROW_WORK + (_FIRST_TALLY_COLUMN_WORK if counted[0] == UNCOUNTED else 1) * shape[1]
+    )
     height = rows_per_task(len(X), row_work, 1, shape[0] * shape[1])
     sums = np.zeros((-(-len(X) // height), *shape))
     _tally(len(X), height, X, weights, centres, counted, labels, sums)
@@ -89,8 +103,10 @@ def tally(
 
 @kernel
 def add_sums(sums: np.ndarray, change: np.ndarray, peaks: np.ndarray) -> tuple[float, bool, bool]:
-    """Add in place. Returns the total of the squares, whether a cluster is empty, and whether a
-    running sum has fallen so far below its peak that it should be taken afresh.
+    """Add `change` to `sums` in place, and update the `peaks` of SQUARES and WEIGHT.
+
+    Return the total of SQUARES, whether any cluster is empty, and whether a running sum has fallen
+    so far below its peak that it should be recomputed.
     """
     total, any_empty, cancelled = 0.0, False, False
     for j in range(len(sums)):
@@ -113,7 +129,10 @@ def _mean_length(centres: np.ndarray, sums: np.ndarray, j: int) -> float:
 
 @inline
 def _rounded_step(centre: float, offset: float, scale: float, stored: np.ndarray) -> tuple:
-    """Kept out of the sum below, which would be free to reorder this rounding away."""
+    """Return (centre + offset)·scale rounded to the type of `stored`, and the step to it.
+
+    This is kept out of `_move_centre`, where reassociation could optimise the rounding away.
+    """
     mean = stored.dtype.type((centre + offset) * scale)
     return mean, mean - centre
 
@@ -150,7 +169,8 @@ def move_to_means(
                 sums[j, column] = 0
         elif sums[j, TRAFFIC] > 0:
             length = _mean_length(centres, sums, j) if spherical else 1.0
-            if length > 0:  # otherwise its rows cancel, and every direction is as good
+            # A spherical mean of length zero has no direction, so that centre stays where it is.
+            if length > 0:
                 drifts[j] = _move_centre(centres, sums, j, 1 / length, stored)
     return drifts
 
@@ -166,7 +186,14 @@ def _errors(
 
 @singledispatch
 def squared_errors(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """‖x − c‖² from each row to the centre it is labelled with."""
+    """Return ‖x − c‖² for each row x and the centre c that it is labelled with."""
     out = np.empty(len(X))
-    _errors(len(X), rows_per_task(len(X), 16 * (X.shape[1] + 8), 1), X, centres, labels, out)
+    _errors(
+        len(X),
+        rows_per_task(len(X), _ERROR_FEATURE_WORK * (X.shape[1] + _ERROR_OVERHEAD_FEATURES), 1),
+        X,
+        centres,
+        labels,
+        out,
+    )
     return out

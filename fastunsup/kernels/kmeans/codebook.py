@@ -1,4 +1,4 @@
-"""Centres, prepared for the tile."""
+"""Centres, shifted and scaled so that the register tile can score them as ‖c‖² − 2x·c."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,16 @@ from ..simd.scalar import squared_distance
 from ..tuning import INT16_LEAST_ROWS
 from .int16_scores import NO_COARSE_CENTRES, CoarseCentres, coarse_pays, round_centres
 
+# A centre is left out of the origin if its squared distance from the mean of all centres is more
+# than this many times the average.
+_MOST_SPREAD_RATIO = 2
+
 
 class Codebook(NamedTuple):
-    """With c' = (c − origin)·scale. `doubled` and `norms` are padded to whole tiles."""
+    """The centres c, and the tile's operands for c' = (c − origin)·scale.
+
+    `doubled` and `norms` are padded to whole tiles.
+    """
 
     centres: np.ndarray  # (k, d) float64, as given
     doubled: np.ndarray  # −2c'
@@ -22,16 +29,17 @@ class Codebook(NamedTuple):
     origin: np.ndarray
     scale: float  # a power of two that brings the centres to about unit length
     radius: float  # the largest ‖c'‖
-    coarse: CoarseCentres
+    coarse: CoarseCentres  # `doubled` in 16-bit integers, or empty if those are not used
 
 
 @helper
 def _recentre(
     centres: np.ndarray, spreads: np.ndarray, limit: float, sums: np.ndarray, origin: np.ndarray
 ) -> tuple[float, float]:
-    """Move the origin to the mean of the centres whose spread from it is within `limit`.
+    """Move the origin to the mean of the centres whose spread is within `limit`.
 
-    Returns the mean and the largest of the new spreads.
+    A centre's spread is its squared distance from the origin. Update `spreads`, and return their
+    mean and their maximum.
     """
     count = 0
     for j in range(len(centres)):
@@ -56,7 +64,7 @@ def _encode(
     spreads, sums = scratch(n_centres, centres), scratch(n_features, centres)
     # Rounding grows with the distance from the origin, so a few far centres must not drag it away.
     typical, _ = _recentre(centres, spreads, np.inf, sums, origin)
-    _, largest = _recentre(centres, spreads, 2 * typical, sums, origin)
+    _, largest = _recentre(centres, spreads, _MOST_SPREAD_RATIO * typical, sums, origin)
     scale = np.exp2(-np.ceil(np.log2(largest) / 2)) if largest > 0 else 1.0
     for j in range(len(norms)):
         norms[j] = spreads[j] * scale * scale if j < n_centres else np.inf

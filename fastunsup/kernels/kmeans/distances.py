@@ -14,11 +14,19 @@ from ..simd.tile import multiply_add, tile_of
 from ..simd.vector import Vector, lane_bits, lanes, maximum, pop_lane, sqrt
 from .codebook import Codebook
 
+# A squared distance below this share of ‖x‖² has lost too much to cancellation. At the threshold,
+# about 5 digits are left in float32 and 11 in float64.
+_CANCELLED_32, _CANCELLED_64 = 1e-2, 1e-5
+# A row's work is estimated as points × features. Packing the row counts as this many more points,
+# and taking the root of a distance and storing it as this many more features.
+_OVERHEAD_POINTS, _OVERHEAD_FEATURES = 16, 32
+
 
 @helper
 def _mend(
     X: np.ndarray, rows: np.ndarray, book: Codebook, j: int, bits: int, out: np.ndarray
 ) -> None:
+    """Recompute the distance to point j by float64 differences, in the lanes set in `bits`."""
     while bits and j < len(book.centres):
         lane, bits = pop_lane(bits)
         out[lane] = np.sqrt(squared_distance(X, rows[lane], book.centres, j))
@@ -34,8 +42,11 @@ def _distance_tile(
     j: int,
     out: np.ndarray,
 ) -> None:
-    """out[i] = the distances to point j + i. Those that cancel are taken again by differences."""
-    cancelled = 1e-2 if panel.itemsize == 4 else 1e-5  # leaves 5 and 11 digits
+    """Set out[i] to the distances from the panel's rows to point j + i, for one tile of points.
+
+    Where ‖x‖² − 2x·c + ‖c‖² cancels or underflows, the distance is recomputed by differences.
+    """
+    cancelled = _CANCELLED_32 if panel.itemsize == 4 else _CANCELLED_64
     floor = maximum(norm * cancelled, np.finfo(panel.dtype).tiny / np.finfo(panel.dtype).eps)
     tile = multiply_add(tile_of(book.norms, j), book.doubled, j, panel, 0, len(panel))
     for i in range(TILE_VECTORS):
@@ -65,13 +76,13 @@ def _distances(queue: np.ndarray, X: np.ndarray, book: Codebook, out: np.ndarray
 
 
 def _height(n_rows: int, book: Codebook) -> int:
-    row_work = (len(book.norms) + 16) * (book.centres.shape[1] + 32)
+    row_work = (len(book.norms) + _OVERHEAD_POINTS) * (book.centres.shape[1] + _OVERHEAD_FEATURES)
     return rows_per_task(n_rows, row_work, lanes_of(book.norms.dtype))
 
 
 @singledispatch
 def distances(X: np.ndarray, book: Codebook) -> np.ndarray:
-    """(rows, points), in the type of the book's tile."""
+    """Return the (rows, points) matrix of distances, in the type of the codebook's tile."""
     out = np.empty((len(X), len(book.centres)), book.norms.dtype)
     _distances(len(X), _height(len(X), book), X, book, out)
     return out
@@ -97,7 +108,7 @@ def _group_sums(
 
 
 def group_sums(X: np.ndarray, book: Codebook, groups: np.ndarray, n_groups: int) -> np.ndarray:
-    """(rows, groups): each row's summed distance to the points of each group."""
+    """Return, as (rows, groups), each row's summed distance to the points of each group."""
     out = np.empty((len(X), n_groups))
     _group_sums(len(X), _height(len(X), book), X, book, groups, out)
     return out

@@ -18,32 +18,42 @@ from ..simd.tile import multiply_add, tile_of
 from ..simd.vector import Vector, fma, full, lane_bits, lanes, minimum, pop_lane, where
 from .packed_sample import Sample
 
+# Proposals assume a row of weight 1. A cluster is taken to keep at least this share of its mass m
+# when the row leaves, so that m / (m − 1) stays positive and bounded for light clusters.
+_LEAST_MASS_LEFT = 0.25
+# A row's work in a pass is estimated as slots × features. The row's own overhead counts as this
+# many more slots, and ranking a slot as this many more features.
+_PASS_OVERHEAD_SLOTS, _PASS_OVERHEAD_FEATURES = 2, 10
+# A move is scalar, float64 and serial, so it is estimated at this many of the tile's multiply-adds
+# for each feature, with an overhead equal to that of this many more features.
+_MOVE_FEATURE_WORK, _MOVE_OVERHEAD_FEATURES = 32, 100
+
 
 class Partition(NamedTuple):
-    """Clusters in numbered slots, whole tiles of them. A slot with no rows is free."""
+    """Clusters in numbered slots, which fill whole tiles. A slot with no rows is free."""
 
-    labels: np.ndarray  # float32, to compare in the tile's lanes; padded to whole panels
+    labels: np.ndarray  # each row's slot, as float32 for the tile's lanes, padded to whole panels
     centres: np.ndarray
     masses: np.ndarray
     counts: np.ndarray
-    errors: np.ndarray  # Σw‖x − c‖²
+    errors: np.ndarray  # each slot's Σw‖x − c‖²
 
 
 class Proposals(NamedTuple):
     """The slots as the tile reads them, and for each row its best other cluster."""
 
     doubled: np.ndarray  # −2c
-    norms: np.ndarray  # ‖c‖², or infinity if free
-    joining: np.ndarray  # m / (m + 1)
-    leaving: np.ndarray  # m / (m − 1)
-    targets: np.ndarray
-    regrets: np.ndarray  # what the row would cost there, less its distance² here
-    gains: np.ndarray  # what moving it alone would save
+    norms: np.ndarray  # ‖c‖², or infinity for a free slot
+    joining: np.ndarray  # m / (m + 1), the factor on ‖x − c‖² for a row that joins the slot
+    leaving: np.ndarray  # m / (m − 1), the factor on ‖x − c‖² for a row that leaves the slot
+    targets: np.ndarray  # the other slot that each row could join at least cost
+    regrets: np.ndarray  # the cost of joining the target, less the row's present squared distance
+    gains: np.ndarray  # the error saved if this row alone moved to its target, at weight 1
 
 
 @summation
 def _shift_centre(rows: np.ndarray, row: int, share: float, centres: np.ndarray, j: int) -> float:
-    """Move centre j that share of the way to the row, and return their former distance²."""
+    """Move centre j by `share` of the way to the row, and return their former squared distance."""
     distance = 0.0
     for f in range(rows.shape[1]):
         difference = rows[row, f] - centres[j, f]
@@ -83,7 +93,9 @@ def _encode_slots(part: Partition, proposals: Proposals) -> None:
             norm += part.centres[j, f] ** 2
         proposals.norms[j] = norm if part.counts[j] else np.inf
         proposals.joining[j] = mass / (mass + 1) if mass > 0 else 1
-        proposals.leaving[j] = mass / max(mass - 1, 0.25 * mass) if part.counts[j] > 1 else 0
+        proposals.leaving[j] = (
+            mass / max(mass - 1, _LEAST_MASS_LEFT * mass) if part.counts[j] > 1 else 0
+        )
 
 
 @inline
@@ -123,7 +135,10 @@ def _propose(queue: np.ndarray, sample: Sample, labels: np.ndarray, proposals: P
 
 @step
 def _make_moves(sample: Sample, part: Partition, proposals: Proposals) -> tuple[float, int]:
-    """Make the proposed moves that still lower the error. Returns the saving and the tries."""
+    """Make the proposed moves that still lower the error.
+
+    Return the error saved and the number of moves tried.
+    """
     saved, n_tried, rows = 0.0, 0, sample.rows
     for first in range(0, len(rows), lanes(rows)):
         hopeful = lane_bits(load(proposals.gains, first) > 0)
@@ -145,20 +160,25 @@ def _make_moves(sample: Sample, part: Partition, proposals: Proposals) -> tuple[
 
 @shared
 def pass_work(sample: Sample, n_slots: int) -> int:
-    return len(sample.weights) * (n_slots + 2) * (sample.rows.shape[1] + 10)
+    """Return the estimated work of proposing a move for every row, in multiply-adds."""
+    return (
+        len(sample.weights)
+        * (n_slots + _PASS_OVERHEAD_SLOTS)
+        * (sample.rows.shape[1] + _PASS_OVERHEAD_FEATURES)
+    )
 
 
 @shared
 def move_work(sample: Sample) -> int:
-    """A move is scalar, float64 and serial, and so costs as much as many tile steps."""
-    return 32 * (sample.rows.shape[1] + 100)
+    """Return the estimated work of checking and making one move, in multiply-adds."""
+    return _MOVE_FEATURE_WORK * (sample.rows.shape[1] + _MOVE_OVERHEAD_FEATURES)
 
 
 @routine
 def descend(
     sample: Sample, part: Partition, proposals: Proposals, height: int, enough: float, most: int
 ) -> int:
-    """Make up to `most` passes, until one saves no more than `enough`. Returns the work done."""
+    """Make up to `most` passes, until one saves no more than `enough`, and return the work done."""
     work = 0
     for _ in range(most):
         _encode_slots(part, proposals)

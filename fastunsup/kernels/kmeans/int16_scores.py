@@ -19,16 +19,23 @@ from ..simd.tile import Tile, multiply_add, zero_tile
 from ..simd.vector import INT32, Vector, VectorType, cast, fma
 from ..tuning import INT16_LEAST_CENTRES, INT16_LEAST_FEATURES
 
-# The lengths that rows and centres are scaled to. Their product, rounding included, fits int32.
+# Rows are scaled to the first Euclidean length. Centres are scaled to the second, or less if an
+# entry would exceed the largest int16. The product of the lengths, rounding included, fits int32.
 _ROW_LENGTH, _CENTRE_LENGTH, _LARGEST_WORD = 32700, 64000, 32767
+# Rounding lengthens a vector by up to √d / 2. The lengths above leave room for that up to this d.
 _MOST_FEATURES = 16384
-_SHIFTER = 1.5 * 2.0**23  # adding it rounds a float32, and leaves the integer in the low bits
+# Adding this rounds a float32 to an integer, which is left in the low bits of the sum.
+_SHIFTER = 1.5 * 2.0**23
+# A centre's unit is at least this, so that a centre at the origin causes no division by zero.
+_LEAST_UNIT = 1e-30
 
 
 class CoarseCentres(NamedTuple):
-    pairs: np.ndarray  # int32 (k, ⌈d / 2⌉), or empty where this would not pay
-    units: np.ndarray  # what a step of each centre's integers is worth
-    roundoff: float  # the error of x·c is at most this share of ‖x‖‖c‖
+    """The codebook's doubled centres, rounded to 16-bit integers."""
+
+    pairs: np.ndarray  # (k, ⌈d / 2⌉) int32 with two features each, or empty if not in use
+    units: np.ndarray  # for each centre, the real value of an integer step of 1
+    roundoff: float  # a bound on the error of x·c, as a share of ‖x‖‖c‖
 
 
 NO_COARSE_CENTRES = CoarseCentres(np.empty((0, 0), np.int32), np.empty(0, np.float32), 0.0)
@@ -52,7 +59,10 @@ def _norm(row: np.ndarray) -> float:
 
 @inline
 def _largest(row: np.ndarray) -> float:
-    """Sizes order as their bits do, and a maximum of integers vectorises."""
+    """Return the largest magnitude in the row.
+
+    Non-negative floats order as their bit patterns do, and a maximum of integers vectorises.
+    """
     bits = np.int32(0)
     for f in range(len(row)):
         bits = max(bits, np.float32(abs(row[f])).view(np.int32))
@@ -71,11 +81,11 @@ def _round_row(row: np.ndarray, scale: float, words: np.ndarray) -> float:
 
 @kernel
 def _round_centres(doubled: np.ndarray, words: np.ndarray, units: np.ndarray) -> float:
-    """Returns the largest relative error of a centre."""
+    """Round each centre into `words`, set its unit, and return the largest relative error."""
     worst = 0.0
     for j in range(len(doubled)):
         norm, largest = _norm(doubled[j]), _largest(doubled[j])
-        units[j] = max(np.sqrt(norm) / _CENTRE_LENGTH, largest / _LARGEST_WORD, 1e-30)
+        units[j] = max(np.sqrt(norm) / _CENTRE_LENGTH, largest / _LARGEST_WORD, _LEAST_UNIT)
         residual = _round_row(doubled[j], 1 / np.float64(units[j]), words[j])
         worst = max(worst, np.sqrt(residual / norm) * units[j] if norm else 0.0)
     return worst
@@ -92,7 +102,7 @@ def round_centres(doubled: np.ndarray) -> CoarseCentres:
 
 @intrinsic
 def _low_words(_: Any, first: Any, second: Any) -> Any:
-    """The low 16 bits of two float32 lanes, side by side in one int32 lane."""
+    """Pack the low 16 bits of each lane of two float32 vectors side by side in an int32 lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind, pairs = ir.VectorType(INT32, first.register_lanes), []
@@ -106,7 +116,10 @@ def _low_words(_: Any, first: Any, second: Any) -> Any:
 
 @inline
 def round_panel(panel: np.ndarray, length: Vector, pairs: np.ndarray) -> Vector:
-    """Round a panel whose rows have this length, and return what a step of each is worth."""
+    """Round a panel, whose rows have the given lengths, to 16-bit integers in `pairs`.
+
+    Return each row's unit: the real value of an integer step of 1.
+    """
     scale = _ROW_LENGTH / length
     for i in range(len(pairs)):
         # An odd last feature is repeated, and meets a zero in the centres.
@@ -119,7 +132,7 @@ def round_panel(panel: np.ndarray, length: Vector, pairs: np.ndarray) -> Vector:
 def coarse_tile(
     centres: CoarseCentres, norms: np.ndarray, j: int, pairs: np.ndarray, unit: Vector
 ) -> Tile:
-    """The scores ‖c‖² − 2x·c of centres j to j + 3."""
+    """Return the scores ‖c‖² − 2x·c of centres j to j + 3, from 16-bit products."""
     a, b, c, d = multiply_add(zero_tile(pairs), centres.pairs, j, pairs, 0, len(pairs))
     units, offsets = centres.units[j:], norms[j:]
     return (

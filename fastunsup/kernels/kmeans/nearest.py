@@ -33,11 +33,35 @@ from ..simd.vector import (
 from .codebook import Codebook
 from .int16_scores import coarse_tile, round_panel
 
-NOT_FINITE = -1  # the label of a row with no finite distance
-_COARSE_SAVING = 0.4  # the share of the tile's work
-# Of the leaders. Updated in place they take masked stores, which in AVX2 are very slow on AMD.
+NOT_FINITE = -1  # This label marks a row with no finite distance to any centre.
+# 16-bit scores are estimated to save this share of the float32 tile's work.
+_COARSE_SAVING = 0.4
+# `Search.leaders` holds this many copies of a tile. Updating one copy in place takes masked stores,
+# which in AVX2 are very slow on AMD, so there two copies take turns.
 _SIDES = 2 if TARGET is AVX2 else 1
-_SHORTEST = 1e-15  # squares of less may underflow in float32
+# A row counts as at least this long, because shorter lengths may underflow when squared in float32.
+_SHORTEST = 1e-15
+# These are the unit roundoff of float32 and the machine epsilon of float64.
+_ROUNDOFF_32, _EPSILON_64 = 2.0**-24, 2.0**-52
+# A score is rounded once for each feature. This many more roundings allow for preparing its terms.
+_EXTRA_ROUNDINGS = 8
+# A distance derived from scores is itself inexact. The true one is taken to be at most
+# _DISTANCE_SLACK·distance + _LENGTH_SLACK·‖x‖·√(relative error of x·c).
+_DISTANCE_SLACK, _LENGTH_SLACK = 1.1, 3
+# Distance bounds allow this many times the error of a score, to cover their own rounding.
+_BOUND_SLACK = 1.5
+# Float64 distances within this relative gap may be ordered by rounding, so they are summed again in
+# a fixed order.
+_NEAR_TIE = 1e-11
+# Settling a near-tie is estimated at this many multiply-adds: for each tile scanned, for each
+# feature in two tiles' float64 distances, and for mispredicted branches.
+_SETTLING_TILE_WORK, _SETTLING_FEATURE_WORK, _SETTLING_FIXED_WORK = 48, 64, 2500
+# While 16-bit scores are off, this many panels repay one panel's saving of `Search.debt`. While
+# they are on, they can build up a credit of at most this many panels' saving.
+_REPAYMENT_PANELS, _MOST_CREDIT_PANELS = 16, 4
+# A row's search is estimated as centres × features. Packing the row counts as this many more
+# centres, and ranking a centre as this many more features.
+_OVERHEAD_CENTRES, _OVERHEAD_FEATURES = 16, 6
 
 
 class Ranking(NamedTuple):
@@ -59,10 +83,12 @@ def _rank(ranking: Ranking, score: Vector, centre: int) -> Ranking:
 def _score_error(
     length: Vector, distance: Vector, radius: float, roundoff: float, coarseness: float
 ) -> Vector:
-    """A bound on the error in the score of any centre within `distance` of a row this long."""
-    # It is ‖c‖·(roundoff·‖c‖ + 2·(roundoff + coarseness)·‖x‖), where ‖c‖ ≤ ‖x‖ + ‖x − c‖.
+    """Bound the error in the score of any centre within `distance` of a row of this `length`."""
+    # The bound is ‖c‖·(roundoff·‖c‖ + 2·(roundoff + coarseness)·‖x‖), where ‖c‖ ≤ ‖x‖ + ‖x − c‖.
     in_product = roundoff + coarseness
-    reach = minimum(fma(length, 1 + 3 * np.sqrt(in_product), distance * 1.1), radius)
+    reach = minimum(
+        fma(length, 1 + _LENGTH_SLACK * np.sqrt(in_product), distance * _DISTANCE_SLACK), radius
+    )
     return fma(reach, fma(length, 2 * in_product, reach * roundoff), _SHORTEST**2)
 
 
@@ -72,13 +98,15 @@ class Search(NamedTuple):
     rows: np.ndarray
     panel: np.ndarray
     pairs: np.ndarray  # the panel in 16-bit integers
-    debt: np.ndarray  # (1,): work lost to the near-ties of coarse scores
+    debt: np.ndarray  # (1,): the work lost to near-ties of 16-bit scores, less the work saved
     lowest: np.ndarray  # each tile's best score
     leaders: np.ndarray  # the scores in the best tile
-    found: np.ndarray  # (4, lanes), with the rows named below; distances are in the book's scale
+    found: np.ndarray  # (4, lanes), indexed by the names below, in the codebook's scale
     labels: np.ndarray
 
 
+# The rows of `Search.found` hold upper and lower bounds on the distance to the nearest centre, a
+# lower bound on the distance to all others, and the highest score that could still be the nearest.
 NEAREST_AT_MOST, NEAREST_AT_LEAST, OTHERS_AT_LEAST, _SCORE_LIMIT = range(4)
 
 
@@ -103,8 +131,9 @@ def new_search(book: Codebook) -> Search:
 
 @inline
 def _in_order(X: np.ndarray, row: int, centres: np.ndarray, j: int) -> float:
-    """The squared distance summed left to right. A vectorised sum may break a tie differently
-    at each place where it is compiled.
+    """Return the squared distance from a row to centre j, summed left to right.
+
+    A vectorised sum may break a tie differently at each place where it is compiled.
     """
     total = 0.0
     for f in range(X.shape[1]):
@@ -116,11 +145,14 @@ def _in_order(X: np.ndarray, row: int, centres: np.ndarray, j: int) -> float:
 def _nearest_of(
     X: np.ndarray, row: int, centres: np.ndarray, first: int, stop: int, best: float, label: int
 ) -> tuple[float, int]:
-    """By float64 differences, among these centres and the best so far."""
+    """Return the squared distance and index of the nearest centre, by float64 differences.
+
+    The candidates are centres `first` to `stop` − 1, and centre `label` at squared distance `best`.
+    """
     for j in range(first, min(stop, len(centres))):
         distance = squared_distance(X, row, centres, j)
         nearer = distance < best
-        if abs(distance - best) < 1e-11 * distance:
+        if abs(distance - best) < _NEAR_TIE * distance:
             nearer = _in_order(X, row, centres, j) < _in_order(X, row, centres, label)
         if nearer:
             best, label = distance, j
@@ -129,12 +161,11 @@ def _nearest_of(
 
 @inline
 def _settle(X: np.ndarray, centres: np.ndarray, space: Search, lane: int) -> int:
-    """The nearest centre among the tiles that score within the limit."""
+    """Return a lane's exact nearest centre, among the tiles that score within its limit."""
     best, label, limit = np.inf, NOT_FINITE, space.found[_SCORE_LIMIT, lane]
     for j in range(0, len(centres), TILE_VECTORS):
-        if (
-            not space.lowest[j // TILE_VECTORS, lane] > limit
-        ):  # overflow leaves NaN, which must pass
+        # The test is negated so that a score which overflowed to NaN keeps its tile in contention.
+        if not space.lowest[j // TILE_VECTORS, lane] > limit:
             best, label = _nearest_of(
                 X, space.rows[lane], centres, j, j + TILE_VECTORS, best, label
             )
@@ -143,20 +174,22 @@ def _settle(X: np.ndarray, centres: np.ndarray, space: Search, lane: int) -> int
 
 @kernel
 def assign_few(X: np.ndarray, centres: np.ndarray, labels: np.ndarray) -> None:
-    """As `assign`, for so few rows that preparing the centres would take longer."""
+    """Label rows as `assign` does, when they are too few to repay building a codebook."""
     for row in range(len(X)):
         labels[row] = _nearest_of(X, row, centres, 0, len(centres), np.inf, NOT_FINITE)[1]
 
 
 @inline
 def _settling_work(n_tiles: int, n_features: int) -> int:
-    """In multiply-adds of the tile: the scan, two tiles' distances, and mispredicted branches."""
-    return 48 * n_tiles + 64 * n_features + 2500
+    """Return the estimated work of settling one near-tie, in multiply-adds of the tile."""
+    return (
+        _SETTLING_TILE_WORK * n_tiles + _SETTLING_FEATURE_WORK * n_features + _SETTLING_FIXED_WORK
+    )
 
 
 @inline
 def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> None:
-    """Find the nearest centre of the panel of rows that `space.rows` lists."""
+    """Find the nearest centre of each row in the panel that `space.rows` lists."""
     panel, n_tiles = space.panel, len(book.norms) // TILE_VECTORS
     pack(X, space.rows, book.origin, book.scale, panel)
     norm = unit = squared_norms(panel)
@@ -176,7 +209,8 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
             a, b, c, d = coarse_tile(book.coarse, book.norms, j, space.pairs, unit)
         else:
             a, b, c, d = multiply_add(tile_of(book.norms, j), book.doubled, j, panel, 0, len(panel))
-        # Only the tiles are ranked here. The scores of the best so far are kept for afterwards.
+        # This loop ranks only whole tiles, by their lowest score. It keeps the scores of the best
+        # tile so far in `leaders`, to be ranked after the loop.
         lowest = minimum(minimum(a, b), minimum(c, d))
         store(space.lowest, tile, lowest)
         old, new = tile % _SIDES * TILE_VECTORS, (tile + 1) % _SIDES * TILE_VECTORS
@@ -188,13 +222,14 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
     for i in range(TILE_VECTORS):
         within = _rank(within, load(leaders, n_tiles % _SIDES * TILE_VECTORS + i), i)
     best, second, label = tiles.best, within.second, tiles.label + within.label
-    roundoff = (len(panel) + 8) * 2.0**-24
+    roundoff = (len(panel) + _EXTRA_ROUNDINGS) * _ROUNDOFF_32
     distance = sqrt(maximum(second + norm, 0))
     error = _score_error(length, distance, book.radius, roundoff, coarse * book.coarse.roundoff)
-    error = fma(norm, len(panel) * 2.0**-52, error)  # and that of float64 differences themselves
+    # Labels must agree with float64 differences, so their rounding error counts too.
+    error = fma(norm, len(panel) * _EPSILON_64, error)
     if with_bounds:
-        # With the error of ‖x‖², and room for the rounding of these lines.
-        margin = fma(norm, 2 * roundoff, error * 1.5)
+        # A squared distance is a score plus ‖x‖², so the margin includes the error of ‖x‖².
+        margin = fma(norm, 2 * roundoff, error * _BOUND_SLACK)
         store(space.found, NEAREST_AT_MOST, sqrt(best + norm + margin))
         store(space.found, NEAREST_AT_LEAST, sqrt(maximum(best + norm - margin, 0)))
         store(space.found, OTHERS_AT_LEAST, sqrt(maximum(second + norm - margin, 0)))
@@ -205,10 +240,13 @@ def search(X: np.ndarray, book: Codebook, space: Search, with_bounds: bool) -> N
     while close:
         lane, close = pop_lane(close)
         space.labels[lane], n_close = _settle(X, book.centres, space, lane), n_close + 1
-    # Coarse scores are given a rest while their near-ties cost more than they save.
+    # 16-bit scores are switched off while their near-ties have cost more than they saved.
     saving = _COARSE_SAVING * book.doubled.size * lanes(panel)
     loss = n_close * _settling_work(n_tiles, len(panel)) - saving
-    space.debt[0] = max(space.debt[0] + (loss if coarse else -saving / 16), -4 * saving)
+    space.debt[0] = max(
+        space.debt[0] + (loss if coarse else -saving / _REPAYMENT_PANELS),
+        -_MOST_CREDIT_PANELS * saving,
+    )
 
 
 @parallel
@@ -226,13 +264,13 @@ def _assign(queue: np.ndarray, X: np.ndarray, book: Codebook, labels: np.ndarray
 
 
 def search_work(n_centres: int, n_features: int) -> int:
-    """The work of one row's search: packing it costs about as much as 16 more centres."""
-    return (n_centres + 16) * (n_features + 6)
+    """Return the estimated work of one row's search, in multiply-adds."""
+    return (n_centres + _OVERHEAD_CENTRES) * (n_features + _OVERHEAD_FEATURES)
 
 
 @singledispatch
 def assign(X: np.ndarray, book: Codebook, out: np.ndarray | None = None) -> np.ndarray:
-    """The index of each row's nearest centre, from a book with a float32 tile."""
+    """Return the index of each row's nearest centre. The codebook must have a float32 tile."""
     labels = np.empty(len(X), np.int32) if out is None else out
     height = rows_per_task(len(X), search_work(*book.centres.shape), lanes_of(np.float32))
     _assign(len(X), height, X, book, labels)

@@ -15,16 +15,20 @@ from ..simd.memory import aligned_empty, load, store
 from ..simd.panel import consecutive_rows, pack, row_list, squared_norms, store_rows
 from ..simd.vector import lanes, maximum, minimum
 
-# Rows are scaled to be small, so that outliers have room before their squares overflow. Those
-# that lie further out still are clamped, and remain far from everything else.
+# Rows are scaled so that a typical entry is about TYPICAL_SIZE, which leaves outliers room before
+# their squares overflow. Entries beyond _LARGEST_SIZE are clamped, and remain far from the rest.
 TYPICAL_SIZE, _LARGEST_SIZE = 2.0**-30, 1e13
+# The unit of weight is at least this share of the largest weight, to keep float32 sums in range.
+_LEAST_WEIGHT_UNIT = 1e-8
+# Packing, clamping and storing one entry is estimated to cost this many multiply-adds.
+_PACKING_WORK_PER_FEATURE = 64
 
 
 class Sample(NamedTuple):
     rows: np.ndarray  # (n, d)
     panels: np.ndarray  # (n / lanes, d, lanes)
     norms: np.ndarray  # ‖x‖², padded to whole panels like the weights
-    weights: np.ndarray  # typically 1, and 0 in the padding
+    weights: np.ndarray  # the rows' weights relative to a typical one, and 0 in the padding
 
 
 @parallel
@@ -44,16 +48,26 @@ def _pack_sample(
 
 
 def _usual(weights: np.ndarray) -> float:
-    """The median, unless that would leave the largest too large for float32 sums."""
-    return max(np.partition(weights, len(weights) // 2)[len(weights) // 2], 1e-8 * weights.max())
+    """Return the unit of weight: the median, raised if the largest weight is far above it."""
+    return max(
+        np.partition(weights, len(weights) // 2)[len(weights) // 2],
+        _LEAST_WEIGHT_UNIT * weights.max(),
+    )
 
 
 def pack_sample(X: np.ndarray, weights: np.ndarray, origin: np.ndarray, scale: float) -> Sample:
-    """The sample of (X − origin)·scale."""
+    """Return (X − origin)·scale as a float32 sample, with weights relative to a typical one."""
     (n_rows, n_features), width = X.shape, lanes_of(np.float32)
     n_padded = round_up(n_rows, width)
     panels = aligned_empty((n_padded // width, n_features, width), np.float32)
     sample = Sample(np.empty(X.shape, np.float32), panels, *np.zeros((2, n_padded), np.float32))
     sample.weights[:n_rows] = weights / _usual(weights) if weights.size else 1
-    _pack_sample(n_rows, rows_per_task(n_rows, 64 * n_features, width), X, origin, scale, sample)
+    _pack_sample(
+        n_rows,
+        rows_per_task(n_rows, _PACKING_WORK_PER_FEATURE * n_features, width),
+        X,
+        origin,
+        scale,
+        sample,
+    )
     return sample

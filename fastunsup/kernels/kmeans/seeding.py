@@ -13,12 +13,19 @@ from ..simd.vector import Vector, fma, full, lanes, minimum
 from ..tuning import LEAST_PASS_WORK_FOR_THREADS
 from .packed_sample import Sample
 
+# Weighting and summing a panel's costs for one trial is estimated to take as long as this many more
+# entries in the panel.
+_PANEL_OVERHEAD = 256
+
 
 @inline
 def _distance_pair(
     panel: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> tuple[Vector, Vector]:
-    """Squared distances to two points: two at once keep the adders busy."""
+    """Return the squared distances from the panel's rows to two points.
+
+    Two independent sums hide the latency of the multiply-adds.
+    """
     to_first = to_second = full(panel, 0)
     for f in range(len(panel)):
         x = load(panel, f)
@@ -44,7 +51,10 @@ def _weigh(
     costs: np.ndarray,
     totals: np.ndarray,
 ) -> None:
-    """With each trial row as one more seed: every row's w·distance², and their sum by panel."""
+    """Compute each row's cost w·distance² to its nearest seed, with each trial row as a new seed.
+
+    `before` holds the costs without the trial. `totals` receives the new sum over each panel.
+    """
     for _, start, stop in claim(queue):
         for panel in range(start, stop):
             first = panel * lanes(costs)
@@ -61,7 +71,7 @@ def _weigh(
 
 @inline
 def _locate(masses: np.ndarray, start: int, stop: int, goal: float) -> tuple[int, float]:
-    """The index at which the running sum passes `goal`, and how far into that mass it lies."""
+    """Return the index at which the running sum of masses passes `goal`, and the remainder."""
     found = start
     for i in range(start, stop):
         if masses[i] > 0:
@@ -74,7 +84,7 @@ def _locate(masses: np.ndarray, start: int, stop: int, goal: float) -> tuple[int
 
 @step
 def _draw(costs: np.ndarray, totals: np.ndarray, uniforms: np.ndarray, drawn: np.ndarray) -> int:
-    """Choose the trial of least cost, and draw rows in proportion to its costs."""
+    """Return the trial of least total cost, and draw the next trials in proportion to its costs."""
     best, least = 0, np.inf
     for trial in range(len(totals)):
         total = row_sum(totals, trial)
@@ -103,11 +113,14 @@ _choose_seeds_compiled = kernel(_choose_seeds)
 
 
 def choose_seeds(sample: Sample, first: int, uniforms: np.ndarray) -> np.ndarray:
-    """Row numbers of as many seeds as `uniforms` has rows, with a trial for each of its columns."""
+    """Return the row numbers of the seeds, starting with `first`.
+
+    `uniforms` is (seeds, trials). Each later seed is the best of that many randomly drawn rows.
+    """
     (n_seeds, n_trials), n_panels = uniforms.shape, len(sample.panels)
     seeds = np.full(n_seeds, first, np.intp)
     costs = np.full((2, n_trials, len(sample.weights)), np.inf, np.float32)
-    panel_work = 2 * n_trials * (sample.panels[0].size + 256)
+    panel_work = 2 * n_trials * (sample.panels[0].size + _PANEL_OVERHEAD)
     choose = (
         _choose_seeds_compiled
         if n_panels * panel_work < LEAST_PASS_WORK_FOR_THREADS // 2

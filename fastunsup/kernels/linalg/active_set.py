@@ -9,17 +9,23 @@ from ..compiler.target import TILE_VECTORS, short_lanes_of
 from ..simd.memory import load, load_short, scratch, store
 from ..simd.vector import fma, full, lane_bits, lanes, maximum, where
 
-_RIDGE = 1e-13  # keeps dependent components solvable
+# Each pivot is raised by this share of its diagonal entry, so that G may be singular.
+_RIDGE = 1e-13
+# Vectors have no ≤, so `x < _TINY` stands for x ≤ 0.
 _TINY = 1e-300
 _WIDTH = short_lanes_of(float)
+# The slope b − Gv must exceed this share of b to free a coordinate. Less may be only rounding.
+_SLOPE_TOLERANCE = 1e-12
+# The active-set method stops after this many steps, in case rounding makes it cycle.
+_STEPS_PER_COORDINATE, _EXTRA_STEPS = 3, 10
 
 
 class _Workspace(NamedTuple):
     system: np.ndarray  # the lower triangle of G in the first k rows, and b in the next
-    point: np.ndarray  # v
+    point: np.ndarray  # the current v
     free: np.ndarray  # the coordinates that are not held at zero
-    upper: np.ndarray  # their system with b as a last column, and then its elimination
-    inverses: np.ndarray  # of the pivots
+    upper: np.ndarray  # [G | b] on the free coordinates, which is eliminated in place
+    inverses: np.ndarray  # the reciprocals of the elimination's pivots
 
 
 @allocator
@@ -58,16 +64,16 @@ def _solve_free(space: _Workspace, count: int) -> None:
 
 @inline
 def solve_point(space: _Workspace) -> None:
-    """Lawson and Hanson's method, from the point and in its place."""
+    """Solve by Lawson and Hanson's method, starting from `space.point` and overwriting it."""
     system, point, free, upper, _ = space
     size, entering = len(free), -1
-    for _ in range(3 * size + 10):
+    for _ in range(_STEPS_PER_COORDINATE * size + _EXTRA_STEPS):
         count = 0
         for j in range(size):
             free[np.uintp(count)] = j
             count += ((point[j] > 0) | (j == entering)) & (system[j, j] > 0)
         _solve_free(space, count)
-        # Go towards that solution as far as the bounds allow.
+        # Move towards the solution on the free coordinates, as far as v ≥ 0 allows.
         share, blocking = 1.0, -1
         for i in range(count):
             before, after = point[free[i]], upper[i, count]
@@ -76,14 +82,15 @@ def solve_point(space: _Workspace) -> None:
         for i in range(count):
             point[free[i]] = max(point[free[i]] * (1 - share) + share * upper[i, count], 0.0)
         if blocking >= 0:
-            if blocking == entering:  # its gain was only rounding
+            # A coordinate that blocks as soon as it is freed had a positive slope only by rounding.
+            if blocking == entering:
                 return
             point[blocking], entering = 0, -1
             continue
         entering, steepest = -1, 0.0
         for j in range(size):
             if point[j] == 0 and system[j, j] > 0:
-                slope = system[size, j] * (1 - 1e-12)
+                slope = system[size, j] * (1 - _SLOPE_TOLERANCE)
                 for i in range(count):
                     other = int(free[i])
                     slope -= system[max(j, other), min(j, other)] * point[free[i]]
@@ -95,9 +102,10 @@ def solve_point(space: _Workspace) -> None:
 
 @inline
 def solve_lanes(gram: np.ndarray, b: np.ndarray, v: np.ndarray, work: np.ndarray) -> int:
-    """Solve all lanes at once on the coordinates where v is positive, in its place.
+    """Solve all lanes at once on the coordinates where v is positive, and overwrite v.
 
-    Returns the bits of the lanes where that is not the optimum. `work` is (k + 2, k + 1, lanes).
+    `work` is (k + 2, k + 1, lanes). Return a bit mask of the lanes whose result is not the
+    constrained optimum.
     """
     rank, zero = len(gram), full(v, 0)
     inverses, scaled = work[rank], work[rank + 1]
@@ -119,7 +127,7 @@ def solve_lanes(gram: np.ndarray, b: np.ndarray, v: np.ndarray, work: np.ndarray
         store(v, j, rest * load(inverses, j) + 0)
     wrong = 0
     for j in range(rank):
-        slope = load(b, j) * (1 - 1e-12)
+        slope = load(b, j) * (1 - _SLOPE_TOLERANCE)
         for i in range(rank):
             slope -= load(v, i) * gram[j, i]
         wrong |= lane_bits(~(where(load(inverses, j) > 0, -load(v, j), slope) < _TINY))

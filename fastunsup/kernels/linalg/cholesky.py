@@ -12,10 +12,17 @@ from ..simd.memory import CACHE_LINE, accumulate, load, scratch, store
 from ..simd.tile import add_product
 from ..simd.vector import full, lanes
 
+# A matrix of side d is estimated to cost this many multiply-adds times (d + overhead)³.
+_WORK_PER_CUBE, _OVERHEAD_FEATURES = 2, 16
+
 
 @helper
 def _eliminate(work: np.ndarray, size: int, multiples: np.ndarray, inverses: np.ndarray) -> None:
-    """A tile of rows at a time: first all the rows above it, then each of its own."""
+    """Reduce [C | I] to [DLᵀ | L⁻¹] in `work`, and write 1 / D to `inverses`.
+
+    Each tile of rows is first updated by all the rows above it in one product, and then by its own
+    rows one at a time.
+    """
     width = lanes(work)
     for top in range(0, size, TILE_VECTORS):
         columns = range(top - top % width, size + top + TILE_VECTORS, width)
@@ -23,7 +30,8 @@ def _eliminate(work: np.ndarray, size: int, multiples: np.ndarray, inverses: np.
             for i in range(TILE_VECTORS):
                 multiples[i, t] = -work[t, top + i] * inverses[t] if top + i < size else 0.0
         for column in columns:
-            first = min(max(column - size, 0), top)  # above it, L⁻¹ has zeros in these columns
+            # The rows of L⁻¹ above `first` are zero in these columns, so the product skips them.
+            first = min(max(column - size, 0), top)
             add_product(
                 multiples[:, first:], work[first:, column:], top - first, work[top:], column
             )
@@ -39,7 +47,8 @@ def _eliminate(work: np.ndarray, size: int, multiples: np.ndarray, inverses: np.
 def _whiteners(queue: np.ndarray, covariances: np.ndarray, out: np.ndarray) -> None:
     size = out.shape[1]
     height = round_up(size, TILE_VECTORS)
-    stride = round_up(size + height, lanes(out)) + CACHE_LINE // 8  # spreads over the cache's sets
+    # An extra cache line in the stride spreads each column over the cache's sets.
+    stride = round_up(size + height, lanes(out)) + CACHE_LINE // 8
     work = scratch((height, stride), out)
     multiples, inverses = scratch((TILE_VECTORS, size), out), scratch(size, out)
     for _, start, stop in claim(queue):
@@ -58,9 +67,12 @@ def _whiteners(queue: np.ndarray, covariances: np.ndarray, out: np.ndarray) -> N
 
 
 def whiteners(covariances: np.ndarray) -> np.ndarray:
-    """For each C the lower triangular W with WCWᵀ = I. It ends in NaN if there is none."""
+    """Return, for each covariance C, the lower triangular W with WCWᵀ = I.
+
+    If C is not positive definite, the last row of W is NaN.
+    """
     count, size, _ = covariances.shape
     out = np.zeros(covariances.shape)
-    height = rows_per_task(count, 2 * (size + 16) ** 3, 1)
+    height = rows_per_task(count, _WORK_PER_CUBE * (size + _OVERHEAD_FEATURES) ** 3, 1)
     _whiteners(count, height, np.require(covariances, float, ["C", "W"]), out)
     return out

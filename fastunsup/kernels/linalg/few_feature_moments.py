@@ -1,4 +1,4 @@
-"""The moments of rows with few features, which lie along the lanes so that none is idle."""
+"""The moments of rows with few features. Rows lie along the lanes, so that no lane is idle."""
 
 import functools
 
@@ -14,12 +14,15 @@ from ..simd.vector import fma, full, lanes
 from ..tuning import FEW_FEATURE_PANELS
 from .moments import Moments
 
+# A row is estimated to cost this many multiply-adds for each pair summed and each feature packed.
+_WORK_PER_PAIR, _WORK_PER_FEATURE = 4, 16
+
 
 @parallel
 def _pair_sums(
     queue: np.ndarray, X: np.ndarray, weights: np.ndarray, origin: np.ndarray, out: np.ndarray
 ) -> None:
-    """Over the pairs of z = (x − origin, 1), in the order of a lower triangle."""
+    """Write each task's Σwzzᵀ for z = (x − origin, 1), as a lower triangle packed by rows."""
     size, width, rows = len(origin) + 1, lanes(origin), row_list(origin)
     panels, shares = (
         scratch((FEW_FEATURE_PANELS * size, width), origin),
@@ -51,7 +54,7 @@ def _pair_sums(
 
 @functools.cache
 def _places(size: int) -> np.ndarray:
-    """Of each entry of a symmetric matrix, in its lower triangle."""
+    """Return the index of each entry of a symmetric matrix in its packed lower triangle."""
     high, low = (
         np.maximum.outer(range(size), range(size)),
         np.minimum.outer(range(size), range(size)),
@@ -62,10 +65,10 @@ def _places(size: int) -> np.ndarray:
 def narrow_moments(
     X: np.ndarray, weights: np.ndarray, origin: np.ndarray, diagonal: bool
 ) -> Moments:
-    """As `moments` for one group."""
+    """Return the moments of all rows about `origin`, as `moments` does for a single group."""
     size = len(origin) + 1
     n_pairs, step = size * (size + 1) // 2, FEW_FEATURE_PANELS * lanes_of(origin.dtype)
-    height = rows_per_task(len(X), 4 * n_pairs + 16 * size, step)
+    height = rows_per_task(len(X), _WORK_PER_PAIR * n_pairs + _WORK_PER_FEATURE * size, step)
     out = np.empty((-(-len(X) // height), n_pairs))
     _pair_sums(len(X), height, X, weights, origin, out)
     whole = add_up(out)[_places(size)]

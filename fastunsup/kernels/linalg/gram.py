@@ -17,6 +17,9 @@ from ..simd.tile import add_product
 from ..simd.vector import full, lanes
 from ..tuning import GRAM_BAND_ENTRIES, GRAM_DEPTH
 
+# Centring, scaling and packing one entry is estimated to cost this many multiply-adds.
+_PACKING_WORK_PER_ENTRY = 32
+
 
 @parallel
 def _pack_band(
@@ -62,7 +65,8 @@ def _multiply_band(
     block = scratch((width, width), out)
     for _, start, stop in claim(queue):
         for pair in range(start, stop):
-            a = int((np.sqrt(8 * pair + 1) - 1) / 2)  # pairs count through the lower triangle
+            # Pairs (a, b) with b ≤ a are numbered row by row, so pair = a(a + 1) / 2 + b.
+            a = int((np.sqrt(8 * pair + 1) - 1) / 2)
             b = pair - a * (a + 1) // 2
             block[:] = 0
             for t in range(0, depth, GRAM_DEPTH):
@@ -72,7 +76,10 @@ def _multiply_band(
 
 @singledispatch
 def gram(X: np.ndarray, origin: np.ndarray, scales: np.ndarray, between_rows: bool) -> np.ndarray:
-    """ZZᵀ for Z = X − origin with its columns scaled, or else ZᵀZ with its rows scaled."""
+    """Return ZZᵀ if `between_rows`, and else ZᵀZ, for Z = X − origin.
+
+    `scales` multiplies the inner dimension: the columns of Z for ZZᵀ, and its rows for ZᵀZ.
+    """
     size, inner = X.shape if between_rows else X.shape[::-1]
     width, scales = lanes_of(origin.dtype), np.array(scales, origin.dtype)
     n_panels, band = (
@@ -83,7 +90,7 @@ def gram(X: np.ndarray, origin: np.ndarray, scales: np.ndarray, between_rows: bo
     panels = aligned_empty((n_panels, band, width), origin.dtype)
     for offset in range(0, inner, band):
         depth = min(band, inner - offset)
-        height = rows_per_task(n_panels, 32 * depth * width, 1)
+        height = rows_per_task(n_panels, _PACKING_WORK_PER_ENTRY * depth * width, 1)
         _pack_band(
             n_panels, height, X, origin, scales[offset:][:depth], offset, between_rows, panels
         )

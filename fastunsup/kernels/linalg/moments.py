@@ -20,11 +20,16 @@ from ..simd.vector import Vector, lanes
 from ..tuning import MOMENT_BATCH_ROWS
 
 ONE_GROUP = np.empty(0, np.int32)
-DIAGONAL_ROWS = 2  # no whole tile has that height
+# Diagonal sums have this many rows. Full sums are padded to whole tiles and so never do, which lets
+# the shape tell the two apart.
+DIAGONAL_ROWS = 2
+# Beyond its products, a row is estimated to cost this many multiply-adds for centring each feature,
+# and this many for passing through a queue.
+_WORK_PER_FEATURE, _WORK_PER_ROW = 16, 256
 
 
 class Moments(NamedTuple):
-    """With z = x − origin, for each of k groups."""
+    """The weighted sums of z = x − origin up to second order, for each of k groups."""
 
     weight: np.ndarray  # (k,) Σw
     first: np.ndarray  # (k, d) Σwz
@@ -32,14 +37,18 @@ class Moments(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """What the tasks add to. A product holds Σwzzᵀ as a lower triangle or as one row, then Σwz."""
+    """The partial sums of each task.
+
+    A group's `products` hold Σwzzᵀ, as a lower triangle or as one row for its diagonal, followed by
+    a row for Σwz.
+    """
 
     weights: np.ndarray  # (tasks, k)
     products: np.ndarray  # (tasks, k, d + 1, d) padded to whole tiles, or (tasks, k, 2, d)
 
 
 class Waiting(NamedTuple):
-    """One thread's queues."""
+    """One thread's queues of rows that have yet to be added to the sums, one for each group."""
 
     counts: np.ndarray  # (k,)
     rows: np.ndarray  # (k, MOMENT_BATCH_ROWS)
@@ -48,12 +57,12 @@ class Waiting(NamedTuple):
 
 
 def plan_sums(n_rows: int, row_work: int, origins: np.ndarray, diagonal: bool) -> tuple[int, Sums]:
-    """The height of a task, and zeroed sums for that many tasks."""
+    """Return the height of a task, and zeroed sums for each of the resulting tasks."""
     n_groups, n_features = origins.shape
     width = lanes_of(origins.dtype)
     shape = round_up(n_features + 1, TILE_VECTORS), round_up(n_features, width)
     shape = (DIAGONAL_ROWS, n_features) if diagonal else shape
-    row_work += shape[0] * shape[1] + 16 * n_features + 256
+    row_work += shape[0] * shape[1] + _WORK_PER_FEATURE * n_features + _WORK_PER_ROW
     height = rows_per_task(n_rows, row_work, width, n_groups * shape[0] * shape[1])
     n_tasks = -(-n_rows // height)
     return height, Sums(np.zeros((n_tasks, n_groups)), np.zeros((n_tasks, n_groups, *shape)))
@@ -92,7 +101,7 @@ def empty_queues(origins: np.ndarray) -> Waiting:
 
 @inline
 def _waiting_row(X: np.ndarray, waiting: Waiting, group: int, i: int) -> tuple[np.ndarray, float]:
-    """A place past the end of the queue gives a row of no weight."""
+    """Return row i of a group's queue and its weight, which is zero past the end of the queue."""
     count = waiting.counts[group]
     place = np.uintp(min(i, count - 1))
     return X[np.uintp(waiting.rows[group, place])], waiting.weights[group, place] * (i < count)
@@ -100,7 +109,11 @@ def _waiting_row(X: np.ndarray, waiting: Waiting, group: int, i: int) -> tuple[n
 
 @inline
 def _offsets(origin: float, a: float, b: float, c: float, d: float) -> tuple[float, ...]:
-    """Kept out of the sum below, which would be free to multiply before it subtracts."""
+    """Return four values less the origin, in float64.
+
+    This is kept out of `_add_squares`, where reassociation could multiply before subtracting and so
+    lose the digits that centring keeps.
+    """
     centre = np.float64(origin)
     return a - centre, b - centre, c - centre, d - centre
 
@@ -109,7 +122,10 @@ def _offsets(origin: float, a: float, b: float, c: float, d: float) -> tuple[flo
 def _add_squares(
     X: np.ndarray, origin: np.ndarray, waiting: Waiting, group: int, products: np.ndarray
 ) -> None:
-    """Four rows at a time, so that the sums are read and written a quarter as often."""
+    """Add a group's waiting rows to its diagonal sums Σwz² and Σwz.
+
+    Taking four rows at a time reads and writes the sums a quarter as often.
+    """
     for i in range(0, waiting.counts[group], 4):
         (a, wa), (b, wb) = (
             _waiting_row(X, waiting, group, i),
@@ -155,7 +171,7 @@ def flush(
         for f in range(n_features):
             batch[i, f] = root * (X[row, f] - origin[f])
     waiting.counts[group] = 0
-    # With one group, the next batch is the rows that follow, and memory can work ahead.
+    # With one group, the next batch is the rows that follow this one, so they are prefetched.
     ahead = waiting.rows[group, count - 1] + 1
     end, share = (
         ahead + MOMENT_BATCH_ROWS * (len(origins) == 1),
@@ -167,7 +183,8 @@ def flush(
             for upcoming in range(ahead, min(ahead + share, end)):
                 prefetch_row(X, upcoming)
             ahead += share
-            if min(f + TILE_VECTORS, n_features) <= column + lanes(short):  # near the diagonal
+            # Near the diagonal, a short vector covers all that lies in the lower triangle.
+            if min(f + TILE_VECTORS, n_features) <= column + lanes(short):
                 _add_tile(short, batch, count, f, column, products)
             else:
                 _add_tile(load(batch, 0), batch, count, f, column, products)
@@ -175,8 +192,8 @@ def flush(
 
 @inline
 def enqueue(waiting: Waiting, group: int, row: int, weight: float) -> bool:
-    """Returns whether the group's queue is now full."""
-    j = np.uintp(group)  # an unsigned index spares Numba its test for a negative one
+    """Append a row to a group's queue, and return whether the queue is now full."""
+    j = np.uintp(group)  # An unsigned index spares Numba its test for a negative one.
     place = np.uintp(waiting.counts[j])
     waiting.rows[j, place], waiting.weights[j, place] = row, weight
     waiting.counts[j] += 1
@@ -210,7 +227,7 @@ def moments(
     labels: np.ndarray = ONE_GROUP,
     diagonal: bool = False,
 ) -> Moments:
-    """The moments of each label's rows.
+    """Return the moments of each label's rows about that label's origin.
 
     The tile runs in the type of `origins`.
     """

@@ -21,6 +21,13 @@ from ..simd.tile import add_product, multiply_add, zero_tile
 from ..simd.vector import fma, full, lanes
 from ..tuning import PROJECTION_DEPTH
 
+# A row's work is estimated as axes × features. Packing the row counts as this many more axes, and
+# storing a coordinate as this many more features.
+_OVERHEAD_AXES, _OVERHEAD_FEATURES = 16, 16
+# `combine_rows` divides its estimate of work by this. Its tasks then take wider ranges of columns,
+# and so read longer contiguous runs of each row.
+_COMBINE_WORK_DIVISOR = 8
+
 
 def _padded(matrix: np.ndarray, dtype: np.dtype, n_columns: int = 0) -> np.ndarray:
     shape = round_up(len(matrix), TILE_VECTORS), n_columns or matrix.shape[1]
@@ -45,11 +52,11 @@ def _coordinates(
     for f in range(0, len(origin), PROJECTION_DEPTH):
         end = min(f + PROJECTION_DEPTH, len(origin))
         pack(X[:, f:], rows, origin[f:end], 1.0, panel)
-        # Next come these rows' further features, or the first of the next rows.
+        # Prefetch the next features of these rows, or at their end the first of the next rows.
         ahead, upcoming = (end, rows[:width]) if end < len(origin) else (0, rows[width:])
         for j in range(0, len(axes), TILE_VECTORS):
             prefetch(X[:, ahead : ahead + PROJECTION_DEPTH], upcoming, j // TILE_VECTORS, share)
-            top = min(j, len(axes) - TILE_VECTORS)  # the last tile overlaps the one before
+            top = min(j, len(axes) - TILE_VECTORS)  # The last tile may overlap the one before.
             tile = multiply_add(zero_tile(axes), axes[:, f:], top, panel, 0, end - f)
             for i in range(TILE_VECTORS):
                 if top + i >= j:
@@ -70,14 +77,18 @@ def _project(
 
 
 def _height(X: np.ndarray, axes: np.ndarray) -> int:
-    return rows_per_task(len(X), (len(axes) + 16) * (X.shape[1] + 16), lanes_of(axes.dtype))
+    return rows_per_task(
+        len(X),
+        (len(axes) + _OVERHEAD_AXES) * (X.shape[1] + _OVERHEAD_FEATURES),
+        lanes_of(axes.dtype),
+    )
 
 
 @singledispatch
 def project(
     X: np.ndarray, origin: np.ndarray, axes: np.ndarray, out: np.ndarray | None = None
 ) -> np.ndarray:
-    """(X − origin) @ axes.T, in the type of `origin`."""
+    """Return (X − origin) @ axes.T, in the type of `origin`."""
     ready = len(axes) >= TILE_VECTORS and axes.dtype == origin.dtype and axes.flags.carray
     padded = axes if ready else _padded(axes, origin.dtype)
     out = np.empty((len(X), len(axes)), origin.dtype) if out is None else out
@@ -125,9 +136,10 @@ def residuals(
     emphases: np.ndarray,
     penalties: np.ndarray,
 ) -> np.ndarray:
-    """‖emphases·(z − y @ basis)‖² + ‖penalties·y‖² by row, for z = x − origin, y = z @ axes.T.
+    """Return ‖emphases·(z − y @ basis)‖² + ‖penalties·y‖² for each row.
 
-    Taking the residual itself avoids the cancellation in ‖z‖² − ‖y‖².
+    Here z = x − origin and y = z @ axes.T. Taking the residual itself avoids the cancellation in
+    ‖z‖² − ‖y‖².
     """
     dtype = origin.dtype
     padded, out = _padded(axes, dtype), np.empty(len(X) + lanes_of(dtype), dtype)
@@ -152,10 +164,12 @@ def _combine(
 
 @singledispatch
 def combine_rows(X: np.ndarray, origin: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """factors @ (X − origin) in float64, from a tile in the type of `origin`."""
+    """Return factors @ (X − origin), multiplied in the type of `origin` and summed in float64."""
     n_features, width = X.shape[1], lanes_of(origin.dtype)
     padded = _padded(factors, origin.dtype)
     out = np.zeros((len(padded), round_up(n_features, width)))
-    height = rows_per_task(n_features, len(X) * (len(padded) + 16) // 8, width)
+    height = rows_per_task(
+        n_features, len(X) * (len(padded) + _OVERHEAD_AXES) // _COMBINE_WORK_DIVISOR, width
+    )
     _combine(n_features, height, X, origin, padded, out)
     return out[: len(factors), :n_features]

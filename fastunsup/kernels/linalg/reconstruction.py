@@ -1,4 +1,7 @@
-"""From a few coordinates back to whole rows. The last row of a basis here is the offset."""
+"""Rebuild rows from their coordinates, as Y @ basis + offset.
+
+The workers receive the offset as an extra last row of the basis.
+"""
 
 import numpy as np
 
@@ -10,6 +13,10 @@ from ..simd.panel import consecutive_rows, pack, row_list, store_rows
 from ..simd.tile import multiply_add, tile_of
 from ..simd.vector import Vector, lanes
 from ..tuning import MOST_FEATURES_TO_REBUILD_BY_LANE, RECONSTRUCTION_BAND_ROWS
+
+# A row's work is estimated as rank × features. Storing an entry counts as this much more rank, and
+# copying a coordinate as this many more features.
+_OVERHEAD_RANK, _OVERHEAD_FEATURES = 8, 32
 
 
 @inline
@@ -24,7 +31,7 @@ def _store_before(out: np.ndarray, place: int, end: int, vector: Vector, spill: 
 
 @parallel
 def _expand(queue: np.ndarray, Y: np.ndarray, basis: np.ndarray, d: int, out: np.ndarray) -> None:
-    """With the d features along the lanes. `out` is flat."""
+    """Rebuild rows with their d features along the lanes. `out` is the flattened result."""
     rank, width = Y.shape[1], lanes(out)
     left, spill = scratch((RECONSTRUCTION_BAND_ROWS, rank), out), scratch(width, out)
     for _, start, stop in claim(queue):
@@ -46,7 +53,7 @@ def _expand(queue: np.ndarray, Y: np.ndarray, basis: np.ndarray, d: int, out: np
 
 @parallel
 def _expand_short(queue: np.ndarray, Y: np.ndarray, basis: np.ndarray, out: np.ndarray) -> None:
-    """With rows along the lanes, for features that would leave most of them idle."""
+    """Rebuild rows with one row in each lane, when features are too few to fill the lanes."""
     rank, width, rows = Y.shape[1], lanes(out), row_list(out)
     panel, found = scratch((rank, width), out), scratch((basis.shape[1], width), out)
     zeros = scratch(rank, out)
@@ -62,12 +69,14 @@ def _expand_short(queue: np.ndarray, Y: np.ndarray, basis: np.ndarray, out: np.n
 
 
 def expand(Y: np.ndarray, basis: np.ndarray, offset: np.ndarray | float) -> np.ndarray:
-    """Y @ basis + offset."""
+    """Return Y @ basis + offset."""
     (rank, n_features), dtype = basis.shape, np.promote_types(Y.dtype, basis.dtype)
     wide = aligned_empty((rank + 1, round_up(n_features, lanes_of(dtype))), dtype)
     wide[:rank, :n_features], wide[rank, :n_features], wide[:, n_features:] = basis, offset, 0
     out = np.empty((len(Y), n_features), dtype)
-    height = rows_per_task(len(Y), (rank + 8) * (n_features + 32), lanes_of(dtype))
+    height = rows_per_task(
+        len(Y), (rank + _OVERHEAD_RANK) * (n_features + _OVERHEAD_FEATURES), lanes_of(dtype)
+    )
     if n_features <= MOST_FEATURES_TO_REBUILD_BY_LANE:
         _expand_short(len(Y), height, Y, wide, out)
     else:

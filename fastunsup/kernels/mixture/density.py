@@ -23,22 +23,27 @@ from ..simd.vector import (
     where,
 )
 
+# This is added to the mixing weights, so that a weight of zero has a finite logarithm.
 _TINY = np.finfo(float).tiny
+# Beyond whitening, each component is estimated to cost a row this many multiply-adds for each
+# feature, and this many for its exponential.
+_WORK_PER_FEATURE, _WORK_PER_COMPONENT = 8, 32
 
 
 class Gaussians(NamedTuple):
-    """log(π·N(x)) = offset − m / 2, where the Mahalanobis form m takes one of two shapes.
+    """A mixture as kernels read it: log(π·N(x)) = offset − m / 2, for a squared Mahalanobis
+    distance m.
 
-    With a whitener L for each component it is ‖L(x − mean)‖². Otherwise it is
+    With a whitener L for each component, m is ‖L(x − mean)‖². Otherwise it is
     ‖scale·(y − anchor)‖², where y is x − origin, whitened if there is one L for all.
     """
 
     means: np.ndarray  # (k, d)
     offsets: np.ndarray  # (k,)
-    whiteners: np.ndarray  # (k, 1 or 0, d padded to one tile, d), lower triangular
+    whiteners: np.ndarray  # k, 1 or 0 lower triangular d × d matrices, at least a tile high
     origin: np.ndarray  # (d,)
     anchors: np.ndarray  # (k, d)
-    scales: np.ndarray  # (k, d), or (0, d) with a whitener for each
+    scales: np.ndarray  # (k, d), or (0, d) if each component has its own whitener
 
 
 def encode_gaussians(
@@ -54,7 +59,8 @@ def encode_gaussians(
     if n_features < TILE_VECTORS:
         whiteners = np.zeros((len(matrices), TILE_VECTORS, n_features), dtype)
         whiteners[:, :n_features] = matrices.swapaxes(1, 2)
-    whiteners.setflags(write=False)  # as a model's own are, so that both share one compilation
+    # A model's own arrays are read-only, so copies are made so too and share their compilation.
+    whiteners.setflags(write=False)
     origin, anchors, scales = np.zeros(n_features, dtype), means, factors
     if len(matrices) == n_components:
         scales = means[:0]
@@ -106,7 +112,8 @@ def _mahalanobis(space: _Workspace, mean: np.ndarray, whitener: np.ndarray) -> V
     for j in range(0, len(mean), TILE_VECTORS):
         depth, top = min(j + TILE_VECTORS, len(mean)), min(j, len(whitener) - TILE_VECTORS)
         a, b, c, d = multiply_add(zero_tile(mean), whitener, top, centred, 0, depth)
-        if top < j:  # the last tile overlaps the one before
+        # The last tile may overlap the one before, and the rows they share must count only once.
+        if top < j:
             a, b, c = full(a, 0), full(b, 0) if top + 1 < j else b, full(c, 0) if top + 2 < j else c
         total += fma(a, a, b * b) + fma(c, c, d * d)
     return total
@@ -124,7 +131,10 @@ def _whiten(space: _Workspace, whitener: np.ndarray) -> None:
 
 @inline
 def _scaled_distances(panel: np.ndarray, mixture: Gaussians, j: int, out: np.ndarray) -> None:
-    """Of components j and j + 1, which share each load of the panel."""
+    """Write the squared scaled distances to components j and j + 1 into those rows of `out`.
+
+    Taking two components at once lets them share each load of the panel.
+    """
     anchors, scales, other = mixture.anchors, mixture.scales, np.uintp(min(j + 1, len(out) - 1))
     first = second = full(panel, 0)
     for f in range(anchors.shape[1]):
@@ -137,7 +147,7 @@ def _scaled_distances(panel: np.ndarray, mixture: Gaussians, j: int, out: np.nda
 
 @helper
 def expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) -> None:
-    """Fill in the shares and densities of the rows from `first`."""
+    """Run the E step on the panel from row `first`, into `space.shares` and `space.densities`."""
     shares, panel = space.shares, space.panel
     consecutive_rows(first, len(X), space.rows)
     pack(X, space.rows, mixture.origin, 1.0, panel)
@@ -169,7 +179,11 @@ def expect(X: np.ndarray, first: int, mixture: Gaussians, space: _Workspace) -> 
 
 
 def density_work(mixture: Gaussians) -> int:
-    return mixture.whiteners.size // 2 + 8 * mixture.means.size + 32 * len(mixture.means)
+    return (
+        mixture.whiteners.size // 2
+        + _WORK_PER_FEATURE * mixture.means.size
+        + _WORK_PER_COMPONENT * len(mixture.means)
+    )
 
 
 @parallel

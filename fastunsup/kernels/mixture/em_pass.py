@@ -22,6 +22,9 @@ from .lane_moments import add_panel, flush_lanes, lane_sums
 
 # Lane sums run in the tile's type, and move into float64 after this many panels.
 _LANE_PANELS = 128
+# Queueing a row is cheaper for diagonal covariances, while lane sums still take every pair. The
+# pairs then count this many times in the choice between the two.
+_DIAGONAL_PAIR_FACTOR = 3
 
 
 @parallel
@@ -35,11 +38,14 @@ def _em_pass(
 ) -> None:
     means = mixture.means
     space, waiting, width = new_workspace(means), empty_queues(means), lanes(means)
-    negligible = np.finfo(means.dtype).eps / 2  # such a share cannot change a sum
-    # Rows of few features are summed where they are, in their lanes, if the panel holds x itself.
+    # A responsibility this small is lost in rounding beside the row's total of 1, so it is skipped.
+    negligible = np.finfo(means.dtype).eps / 2
+    # Unweighted rows of few features can be summed straight from the panel, lane by lane. That
+    # needs the panel to hold x itself, whereas a tied mixture centres it.
     lanewise = lane_sums(means, not weights.size and not is_tied(mixture))
-    # A row's diagonal goes through a queue so quickly that the pairs count for more.
-    n_pairs = lanewise.shape[1] * (3 if sums.products.shape[2] == DIAGONAL_ROWS else 1)
+    n_pairs = lanewise.shape[1] * (
+        _DIAGONAL_PAIR_FACTOR if sums.products.shape[2] == DIAGONAL_ROWS else 1
+    )
     for task, start, stop in claim(queue):
         loss = 0.0
         for first in range(start, stop, width):
@@ -75,7 +81,10 @@ def _em_pass(
 def em_pass(
     X: np.ndarray, weights: np.ndarray, mixture: Gaussians, diagonal: bool
 ) -> tuple[float, Moments]:
-    """The total negative log-likelihood, and the moments about the means by responsibility."""
+    """Return the total negative log-likelihood, and each component's moments about its mean.
+
+    In the moments, a row counts by its weight times its responsibility.
+    """
     height, sums = plan_sums(len(X), density_work(mixture), mixture.means, diagonal)
     losses = np.empty(len(sums.weights))
     _em_pass(len(X), height, X, weights, mixture, sums, losses)

@@ -1,6 +1,6 @@
 """A mixture's moments for a few features: each component sums whole panels, lane by lane.
 
-The sums are over the pairs of z = (x − origin, 1), in the order of a lower triangle.
+The sums are Σwzzᵀ for z = (x − origin, 1), as a lower triangle packed by rows.
 """
 
 import numpy as np
@@ -15,7 +15,10 @@ from ..tuning import LANE_MOMENTS_MOST_FEATURES, LANE_MOMENTS_MOST_SUMS
 
 @allocator
 def lane_sums(origins: np.ndarray, wanted: bool) -> np.ndarray:
-    """(groups, pairs, lanes), with no pairs if they would be too many."""
+    """Allocate zeroed sums of shape (groups, pairs, lanes).
+
+    The array has no pairs if lane sums are not `wanted`, or if features or sums are too many.
+    """
     n_groups, size = origins.shape
     n_pairs = (size + 1) * (size + 2) // 2
     fits = (
@@ -41,7 +44,7 @@ def add_panel(
 
 @helper
 def flush_lanes(lanewise: np.ndarray, size: int, group: int, sums: Sums, task: int) -> None:
-    """Move a group's lane sums into the task's."""
+    """Add a group's lane sums to the task's float64 sums, and clear them."""
     own, products = lanewise[group], sums.products[task, group]
     if not len(own):
         return

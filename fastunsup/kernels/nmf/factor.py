@@ -11,7 +11,10 @@ from ..simd.memory import CACHE_LINE, aligned_empty, load, store
 
 
 class Penalty(NamedTuple):
-    """cost·(l1·Σv + l2·‖v‖² / 2), with a cost for each item."""
+    """The elastic-net penalty cost·(l1·Σv + l2·‖v‖² / 2) on each item's vector v.
+
+    An item is a row of X for W, and a column of X for H. `costs` has one entry for each.
+    """
 
     l1: float
     l2: float
@@ -21,18 +24,22 @@ class Penalty(NamedTuple):
 class Factor(NamedTuple):
     """A factor under extrapolation (Ang and Gillis 2019)."""
 
-    point: np.ndarray  # the factor in use: `plain` pushed on along its last step
-    plain: np.ndarray  # where descent last ended
+    point: np.ndarray  # the factor in use: `plain` extrapolated along its last step
+    plain: np.ndarray  # the result of the last update, before extrapolation
 
 
 def stride_for(n_items: int, dtype: DTypeLike) -> int:
-    """Whole vectors, in an odd number of cache lines to spread a column over the cache's sets."""
+    """Return the padded length of a factor's rows.
+
+    It covers whole vectors, and is an odd number of cache lines so that a column spreads over the
+    cache's sets.
+    """
     line = CACHE_LINE // np.dtype(dtype).itemsize
     return round_up(round_up(n_items, lanes_of(dtype)), 2 * line) + line
 
 
 def new_factor(n_components: int, n_items: int, dtype: DTypeLike) -> np.ndarray:
-    """Zeros for (components, items), padded to whole tiles and vectors."""
+    """Return a (components, items) factor of zeros, padded to whole tiles and vectors."""
     factor = aligned_empty(
         (round_up(n_components, TILE_VECTORS), stride_for(n_items, dtype)), dtype
     )
@@ -59,7 +66,7 @@ def per_item(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
 
 
 def successor(old: Factor, n_items: int) -> Factor:
-    """Room for the next step, with only the padding beyond the items cleared."""
+    """Allocate a factor shaped like `old`. Only the padding beyond the items is zeroed."""
     both = aligned_empty((2, *old.point.shape), old.point.dtype)
     both[:, :, n_items:] = 0
     return Factor(both[0], both[1])

@@ -16,11 +16,15 @@ from ..simd.tile import multiply_add, zero_tile
 from ..simd.vector import Vector, fma, full, lane_bits, lanes, maximum, where
 from .factor import Factor, Penalty, copy_strip, successor
 
+# An item's descent is estimated to cost this many multiply-adds for each entry of G.
+_WORK_PER_GRAM_ENTRY = 4
+
 
 class Descent(NamedTuple):
     gram: np.ndarray  # G, padded like the factor
     max_sweeps: int
-    tolerance: float  # a lane stops when a sweep gains this share of what its first gained
+    # A lane stops when a sweep gains no more than this share of what its first sweep gained.
+    tolerance: float
     momentum: float
 
 
@@ -48,7 +52,8 @@ def descend(own: np.ndarray, work: np.ndarray, descent: Descent) -> None:
             break
         gain = full(own, 0)
         for j in range(0, len(own), TILE_VECTORS):
-            # The tile gives Gv for four coordinates; each then allows for those before it.
+            # The tile gives Gv for four coordinates. Each is then corrected for the steps just
+            # taken on the coordinates before it in the tile.
             a, b, c, d = multiply_add(zero_tile(own), gram, j, own, 0, len(own))
             a = _step(own, work, j, a, active)
             b = _step(own, work, j + 1, fma(a, gram[j, j + 1], b), active)
@@ -93,9 +98,12 @@ def _improve(
 def improve(
     old: Factor, n_items: int, targets: np.ndarray, penalty: Penalty, descent: Descent
 ) -> Factor:
-    """Descend from `old` on the problems whose b are the columns of `targets`."""
+    """Return the factor after coordinate descent from `old` and extrapolation.
+
+    Each column of `targets` is the b of one item's problem.
+    """
     dtype = old.point.dtype
     new = successor(old, n_items)
-    height = rows_per_task(n_items, 4 * descent.gram.size, lanes_of(dtype))
+    height = rows_per_task(n_items, _WORK_PER_GRAM_ENTRY * descent.gram.size, lanes_of(dtype))
     _improve(n_items, height, targets.astype(dtype, copy=False), penalty, descent, old, new)
     return new

@@ -1,7 +1,7 @@
 """What NMF's sweep does to a panel between its products, for each kind of loss.
 
 A rule's `terms(x, fit, trust, scale, parameters)` gives the loss of each entry, two operands, and
-the size of the residual in scales. It is compiled apart and called by address, so a new loss
+the residual's size |x − fit| / scale. It is compiled apart and called by address, so a new loss
 costs a fraction of a second and not another compilation of the sweep.
 
 For a loss of the residual e = x − fit, the operands are the target fit + weight·e and the weight.
@@ -26,6 +26,9 @@ from ..simd.vector import Vector, fma, full, maximum, minimum, where
 
 Terms = Callable[..., tuple[Vector, Vector, Vector, Vector]]
 LOSS, WEIGHT, WEIGHTED_SIZE = range(N_SUMS := 3)
+# An entry matches an atom within this relative tolerance, which is a few roundings of float32. The
+# floor lets an atom at zero match too.
+_ATOM_TOLERANCE, _ATOM_FLOOR = 3e-7, 1e-30
 
 
 class Rule(NamedTuple):
@@ -34,12 +37,14 @@ class Rule(NamedTuple):
 
 
 class Panels(NamedTuple):
-    x: np.ndarray  # becomes the first operand
-    fit: np.ndarray  # becomes the second
-    trust: np.ndarray  # a single row stands for all
-    along: np.ndarray  # the scale and the emphasis of each vector
+    """The buffers through which the sweep and a rule exchange one panel."""
+
+    x: np.ndarray  # the entries of X, overwritten by the first operand
+    fit: np.ndarray  # the entries of WH, overwritten by the second operand
+    trust: np.ndarray  # each entry's weight, or a single row that applies to every row
+    along: np.ndarray  # the scale (row 0) and the emphasis (row 1) of each vector of the panel
     across: np.ndarray  # the scale of each lane
-    sums: np.ndarray
+    sums: np.ndarray  # each lane's running LOSS, WEIGHT and WEIGHTED_SIZE
     parameters: np.ndarray
 
 
@@ -49,7 +54,10 @@ def squared(x: Vector, fit: Vector, trust: Vector, scale: Vector, _: np.ndarray)
 
 
 def filled(x: Vector, fit: Vector, trust: Vector, scale: Vector, _: np.ndarray) -> tuple:
-    """X itself, with the scale in place of what is not trusted."""
+    """Return trust·x + (1 − trust)·scale as the first operand, with no loss.
+
+    This imputes missing and down-weighted entries of X with the scale.
+    """
     return full(x, 0), fma(trust, x - scale, scale), trust, full(x, 0)
 
 
@@ -75,15 +83,15 @@ def beta_divergence(x: Vector, fit: Vector, trust: Vector, _: Vector, given: np.
 
 
 def mixture(x: Vector, fit: Vector, trust: Vector, scale: Vector, given: np.ndarray) -> tuple:
-    """Squared loss, weighted by the chance that an entry is no outlier.
+    """Return the terms of squared loss, weighted by the probability that an entry is no outlier.
 
-    The chance falls along a straight ramp as t = |e| / scale grows, so that the loss ∫ weight·e de
-    is a cubic. `given` holds the t at which the ramp ends and its length, and then those two for
-    each atom, after its value.
+    The probability falls along a straight ramp as t = |e| / scale grows, so that the loss
+    ∫ weight·e de is a cubic. `given` holds the t at which the ramp ends and the ramp's length. A
+    triple (value, end, length) follows for each atom, a value of x that has a ramp of its own.
     """
     end, length = full(x, given[0, 0]), full(x, given[0, 1])
     for i in range(2, given.shape[1], 3):
-        hit = abs(x - given[0, i]) < 3e-7 * given[0, i] + 1e-30
+        hit = abs(x - given[0, i]) < _ATOM_TOLERANCE * given[0, i] + _ATOM_FLOOR
         end, length = where(hit, given[0, i + 1], end), where(hit, given[0, i + 2], length)
     size, slope = abs(x - fit) / scale, 1 / length
     weight = trust * minimum(maximum((end - size) * slope, 0), 1)
@@ -135,7 +143,7 @@ def _compiled(source: Any) -> Any:
 
 @functools.cache
 def rule_address(source: Any, dtype: np.dtype) -> int:
-    """Where the rule's compiled code is, in this process."""
+    """Compile a rule for `dtype`, and return its address, which holds only in this process."""
     function, example = _compiled(source), Panels(*[np.empty((1, 1), dtype)] * len(Panels._fields))
     signature = numba.typeof(example), types.intp
     try:

@@ -20,10 +20,19 @@ from ..tuning import NNLS_DEPTH, NNLS_MOST_RANK_BY_LANE
 from .factor import Penalty
 from .hals import Descent, descend
 
-# An entry of no weight leans this much towards its present fit, so that a component which the
-# row hardly shows cannot run away.
+# An entry of zero weight is given this weight, with its present fit as the target, so that a
+# component which the row's other entries hardly constrain cannot run away.
 _LEAN = 1e-4
-_GUESS_SWEEPS = 40, 1e-7  # the most, and their tolerance
+# The coordinate descent that guesses which entries are zero has these `max_sweeps` and `tolerance`.
+_GUESS_SWEEPS = 40, 1e-7
+# The guess holds a coordinate at zero if its diagonal entry of G is no more than this. It is about
+# the root of the least normal float32, so the reciprocals that are used stay well within range.
+_LEAST_CURVATURE = 1e-19
+# Beyond rank³ for elimination, an unweighted row is estimated to cost this many multiply-adds for
+# each entry of G, and this many in overhead.
+_EVEN_WORK_PER_GRAM_ENTRY, _EVEN_ROW_WORK = 64, 256
+# Beyond forming and solving its system, a weighted row is estimated at this many multiply-adds.
+_WEIGHTED_ROW_WORK = 4096
 
 
 @parallel
@@ -35,7 +44,11 @@ def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descen
     b, v = scratch((rank, width), gram), scratch((rank, width), gram)
     together = scratch((rank + 2, rank + 1, width * (rank <= NNLS_MOST_RANK_BY_LANE)), gram)
     for j in range(rank):
-        store(work, len(like) + j, full(like, 1 / gram[j, j] if gram[j, j] > 1e-19 else 0.0))
+        store(
+            work,
+            len(like) + j,
+            full(like, 1 / gram[j, j] if gram[j, j] > _LEAST_CURVATURE else 0.0),
+        )
         for t in range(rank):
             space.system[j, t] = gram[j, t]
     for _, start, stop in claim(queue):
@@ -44,14 +57,15 @@ def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descen
             pack(targets, rows, zeros, 1.0, work)
             for j in range(len(guess)):
                 store(guess, j, full(like, 0))
-            descend(guess, work, descent)  # in the cheaper type; it mostly finds the zeros
+            # Coordinate descent in the guess's type, which may be float32, finds most of the zeros.
+            descend(guess, work, descent)
             for top in range(0, min(lanes(like), stop - first), width):
                 count = min(width, stop - first - top)
                 pack(targets, rows[top:], zeros, 1.0, b)
                 for j in range(rank):
                     for lane in range(width):
                         v[j, lane] = guess[j, np.uintp(top + lane)]
-                left = (1 << count) - 1  # the lanes that are still to be solved
+                left = (1 << count) - 1  # A set bit marks a lane that is still unsolved.
                 if together.size:
                     left &= solve_lanes(gram, b, v, together)
                 while left:
@@ -65,11 +79,15 @@ def _solve_even(queue: np.ndarray, targets: np.ndarray, gram: np.ndarray, descen
 
 
 def solve_even(targets: np.ndarray, gram: np.ndarray, guess_type: DTypeLike) -> None:
-    """Each row b of `targets` gives way to the v ≥ 0 that minimises vᵀGv/2 − bᵀv."""
+    """Overwrite each row b of `targets` with the v ≥ 0 that minimises vᵀGv/2 − bᵀv."""
     rank = len(gram)
     square = np.zeros([round_up(rank, TILE_VECTORS)] * 2, guess_type)
     square[:rank, :rank] = gram
-    height = rows_per_task(len(targets), rank**3 + 64 * rank**2 + 256, lanes_of(guess_type))
+    height = rows_per_task(
+        len(targets),
+        rank**3 + _EVEN_WORK_PER_GRAM_ENTRY * rank**2 + _EVEN_ROW_WORK,
+        lanes_of(guess_type),
+    )
     _solve_even(len(targets), height, targets, gram, Descent(square, *_GUESS_SWEEPS, 0.0))
 
 
@@ -82,7 +100,10 @@ def _weighted_system(
     weighted: np.ndarray,
     system: np.ndarray,
 ) -> None:
-    """H·diag(ω)·Hᵀ and then H·diag(ω)·x, where `row` holds x and then ω."""
+    """Write one row's normal equations to `system`: H·diag(ω)·Hᵀ, followed by H·diag(ω)·x.
+
+    `row[0]` holds the entries x, and `row[1]` their weights ω.
+    """
     rank, width = len(H), lanes(H)
     system[:] = 0
     for first in range(0, H.shape[1], weighted.shape[1]):
@@ -131,7 +152,7 @@ def _solve_weighted(
 def solve_weighted(
     X: np.ndarray, weights: np.ndarray, H: np.ndarray, penalty: Penalty, guess: np.ndarray
 ) -> np.ndarray:
-    """The W ≥ 0 (rows, rank) that minimises Σ weights·(X − WH)² / 2."""
+    """Return the W ≥ 0, as (rows, rank), that minimises Σ weights·(X − WH)² / 2 + the penalty."""
     X, weights = (np.require(part, float, ["C", "W"]) for part in (X, weights))
     (rank, n_features), width = H.shape, lanes_of(float)
     wide = np.zeros((round_up(rank, width), round_up(n_features, width)))
@@ -139,6 +160,6 @@ def solve_weighted(
     strips = np.ascontiguousarray(wide.reshape(-1, width, wide.shape[1]).swapaxes(1, 2))
     W = np.array(guess, float, order="C")
     penalty = penalty._replace(costs=penalty.costs.astype(float))
-    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * n_features + 4096, 1)
+    height = rows_per_task(len(X), rank**3 + 2 * rank**2 * n_features + _WEIGHTED_ROW_WORK, 1)
     _solve_weighted(len(X), height, X, weights, wide[:rank], strips, penalty, W)
     return W

@@ -4,9 +4,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..simd import elementary  # noqa: F401  (lets NumPy's functions take vectors)
+from ..simd import elementary  # noqa: F401  (The import lets NumPy's functions take vectors.)
 
+# The standard deviation of Gaussian noise is this many times its median absolute value.
 _MAD_TO_DEVIATION = 1.4826
+# L1's scale is the median residual divided by this, so that most residuals meet the linear part.
+_L1_CORNERS_PER_MEDIAN = 4
+# The scale of correntropy and Cauchy losses is this many standard deviations, so that ordinary
+# noise keeps most of its weight.
+_DEVIATIONS_PER_SCALE = 2
 
 
 class Loss:
@@ -16,22 +22,22 @@ class Loss:
     exp, log, log1p, minimum, maximum and where.
     """
 
-    formula: ClassVar[str] = ""  # of ρ(t), in LaTeX
+    formula: ClassVar[str] = ""  # the formula of ρ(t), in LaTeX
     citation: ClassVar[str] = ""
     per_sample: ClassVar[bool] = False  # whether |e| is the norm of a whole row's residual
 
     @staticmethod
     def value(t: Any) -> Any:
-        """ρ(t), with ρ(0) = 0."""
+        """Return ρ(t), which must have ρ(0) = 0."""
         raise NotImplementedError
 
     @staticmethod
     def weight(t: Any) -> Any:
-        """ρ'(t) / t. It must start at no more than 1, and never rise."""
+        """Return ρ'(t) / t, which must start at no more than 1 and never rise."""
         raise NotImplementedError
 
     def scale(self, sizes: np.ndarray) -> float:
-        """c, from a sample of the residuals' sizes."""
+        """Return the scale c, estimated from a sample of the residuals' sizes |e|."""
         return float(np.median(sizes))
 
     def __repr__(self) -> str:
@@ -53,13 +59,13 @@ class Huber(Loss):
 
 
 class L1(Huber):
-    """|e|, with its corner rounded over a small share of the typical residual."""
+    """The absolute loss |e|, with its corner rounded over a small share of the typical residual."""
 
     formula = r"t - 1/2, \text{ rounded off below } t = 1"
     citation = "Ke and Kanade 2005"
 
     def scale(self, sizes: np.ndarray) -> float:
-        return super().scale(sizes) / 4
+        return super().scale(sizes) / _L1_CORNERS_PER_MEDIAN
 
 
 class L21(L1):
@@ -68,7 +74,10 @@ class L21(L1):
 
 
 class L1Regularized(Huber):
-    """The least over S of ‖E − S‖² + λ‖S‖₁ is twice Huber's loss with c = λ / 2."""
+    """Squared loss with a sparse matrix S of outliers, which reduces to Huber's loss.
+
+    The minimum over S of ‖E − S‖² + λ‖S‖₁ is twice Huber's loss with c = λ / 2.
+    """
 
     formula = r"\min_s \, (t - s)^2/2 + |s|"
     citation = "Zhang, Chen, Zheng and He 2011"
@@ -103,7 +112,7 @@ class Correntropy(Loss):
         return np.exp(-0.5 * t * t)
 
     def scale(self, sizes: np.ndarray) -> float:
-        return 2 * _MAD_TO_DEVIATION * super().scale(sizes)
+        return _DEVIATIONS_PER_SCALE * _MAD_TO_DEVIATION * super().scale(sizes)
 
 
 class Cauchy(Loss):
@@ -119,7 +128,7 @@ class Cauchy(Loss):
         return 1 / (1 + t * t)
 
     def scale(self, sizes: np.ndarray) -> float:
-        return 2 * _MAD_TO_DEVIATION * super().scale(sizes)
+        return _DEVIATIONS_PER_SCALE * _MAD_TO_DEVIATION * super().scale(sizes)
 
 
 class TruncatedCauchy(Cauchy):

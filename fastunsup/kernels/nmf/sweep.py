@@ -1,8 +1,8 @@
 """The one pass of NMF over X ≈ WH: products of X, or of a function of X and WH, with a factor.
 
 For a step on W the rows lie along the lanes, and for a step on H the columns. A rule (see
-`rules`) may first turn each panel of X into other operands, given the same panel of WH. Neither
-WH nor the weights are ever stored.
+`loss_terms.py`) may first turn each panel of X into other operands, given the same panel of WH.
+Neither WH nor the weights are ever stored.
 """
 
 from functools import singledispatch
@@ -21,25 +21,33 @@ from ..tuning import SWEEP_BAND, SWEEP_DEPTH
 from .factor import copy_strip
 from .loss_terms import N_SUMS, Panels, Rule, apply_rule, rule_address
 
+# Packing an entry of X is estimated to cost as much as this many more components.
+_OVERHEAD_RANK = 16
+# The sums of more bands than this are added in float64, to limit the growth of rounding error.
+_MOST_BANDS_IN_OWN_TYPE = 16
+
 
 class Data(NamedTuple):
-    X: np.ndarray  # in the factors' type, with NaN where missing
+    X: np.ndarray  # the entries, in the factors' type, with NaN where missing
     trust: np.ndarray  # a weight from 0 to 1 for each entry, or empty
 
 
 class Side(NamedTuple):
-    """The rows, or the columns. All three are padded as `new_factor` pads."""
+    """One side of X ≈ WH, whose items are either the rows or the columns of X.
+
+    All three arrays are padded to the width that `new_factor` gives.
+    """
 
     factor: np.ndarray  # Wᵀ or H
-    scales: np.ndarray  # an entry's scale is its row's times its column's
-    emphases: np.ndarray  # multiply each item's entries, in the other side's sums
+    scales: np.ndarray  # each item's scale; an entry's scale is its row's times its column's
+    emphases: np.ndarray  # each item's weight in the sums that update the other side
 
 
 class Sweep(NamedTuple):
-    """For each item along the lanes, padded like its factor."""
+    """The results of a sweep for each item of the side being updated, padded like its factor."""
 
     products: np.ndarray  # (0 to 2, k, items): the other factor times each operand
-    sums: np.ndarray  # (N_SUMS or 0, items): the rule's, if there is one
+    sums: np.ndarray  # (N_SUMS, items): LOSS, WEIGHT and WEIGHTED_SIZE; may be empty with no rule
 
 
 @helper
@@ -143,27 +151,34 @@ def launch(
     out = np.empty((n_bands, n * rank + (N_SUMS if rule else 0), stride), dtype)
     out[:, :, round_up(n_items, width) :] = 0
     height = rows_per_task(
-        n_cells, min(SWEEP_BAND, n_others) * width * (rank + 16) * (2 if rule else 1), 1
+        n_cells, min(SWEEP_BAND, n_others) * width * (rank + _OVERHEAD_RANK) * (2 if rule else 1), 1
     )
     address = rule_address(rule.terms, dtype) if rule else 0
     parameters = np.array([rule.parameters if rule else ()], dtype)
     _sweep(n_cells, height, data, own, other, by_rows, address, parameters, out, seen)
-    total = out[0] if n_bands == 1 else out.sum(axis=0, dtype=float if n_bands > 16 else dtype)
+    total = (
+        out[0]
+        if n_bands == 1
+        else out.sum(axis=0, dtype=float if n_bands > _MOST_BANDS_IN_OWN_TYPE else dtype)
+    )
     return Sweep(total[: n * rank].reshape(n, rank, stride), total[n * rank :].astype(float))
 
 
 def sweep_rows(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
-    """H times the transposed operands. A row's result does not depend on the other rows."""
+    """Sweep for a step on W, and return H times each transposed operand.
+
+    A row's result does not depend on the other rows.
+    """
     return launch(*data, W, H, True, rule, n_products, np.empty((0, 0), W.factor.dtype))
 
 
 def sweep_columns(data: Data, W: Side, H: Side, rule: Rule | None, n_products: int) -> Sweep:
-    """Wᵀ times the operands."""
+    """Sweep for a step on H, and return Wᵀ times each operand."""
     return launch(*data, H, W, False, rule, n_products, np.empty((0, 0), W.factor.dtype))
 
 
 def entry_weights(data: Data, W: Side, H: Side, rule: Rule) -> np.ndarray:
-    """The rule's second operand, which for a loss of residuals is the weight of each entry."""
+    """Return the rule's second operand, which for a loss of residuals is each entry's weight."""
     weights = np.empty((len(data.X), H.factor.shape[1]), W.factor.dtype)
     launch(*data, H, W, False, rule, 0, weights)
     return weights[:, : data.X.shape[1]]

@@ -1,9 +1,14 @@
-"""Add up the tasks' sums. On one thread, this would cap what many cores gain."""
+"""Add up the tasks' partial sums in parallel. A serial merge would cap the gain from many cores."""
 
 import numpy as np
 
 from ..tuning import MOST_SUMS_ON_ONE_THREAD
 from .tasks import claim, parallel, rows_per_task
+
+# Adding one partial sum from memory is estimated to cost this many multiply-adds.
+_WORK_PER_SUM = 32
+# A task takes a multiple of this many sums, which fill whole vector registers and cache lines.
+_SUMS_MULTIPLE = 64
 
 
 @parallel
@@ -15,11 +20,15 @@ def _add_to_first(queue: np.ndarray, parts: np.ndarray) -> None:
 
 
 def add_up(parts: np.ndarray) -> np.ndarray:
-    """The sum over the first axis, in its order. It may overwrite `parts`."""
+    """Return the sum over the first axis, added in index order. `parts` may be overwritten."""
     if len(parts) == 1:
         return parts[0]
     if parts.size <= MOST_SUMS_ON_ONE_THREAD:
         return parts.sum(axis=0)
     flat = parts.reshape(len(parts), -1)
-    _add_to_first(flat.shape[1], rows_per_task(flat.shape[1], 32 * len(parts), 64), flat)
+    _add_to_first(
+        flat.shape[1],
+        rows_per_task(flat.shape[1], _WORK_PER_SUM * len(parts), _SUMS_MULTIPLE),
+        flat,
+    )
     return flat[0].reshape(parts.shape[1:]).copy()

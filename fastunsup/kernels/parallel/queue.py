@@ -47,7 +47,10 @@ def _next_claim(context: Any, builder: Any, signature: Any, args: Any, result: A
 
 @intrinsic
 def reference(_: Any, value: Any) -> Any:
-    """A pointer to a copy on the stack: a parallel loop cannot capture nested tuples directly."""
+    """Return a pointer to a copy of `value` on the stack.
+
+    A parallel loop cannot capture nested tuples, but it can capture a pointer to them.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = context.get_value_type(signature.return_type)

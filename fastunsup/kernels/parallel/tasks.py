@@ -27,18 +27,22 @@ from .queue import dereference, reference
 
 Result = TypeVar("Result")
 
+# The tasks of one pass keep at most this many partial sums together (128 MiB of float64), unless a
+# single task needs more.
 _MOST_SUMS = 1 << 24
+# With fewer tasks than this, waking the pool costs more than it saves.
+_LEAST_TASKS = 2
 
-# Held while threads run. A second Python thread works alone instead, because Numba's workqueue
-# layer aborts on concurrent launches.
+# This lock is held during a parallel launch. Another Python thread that finds it taken runs its
+# tasks serially, because Numba's workqueue layer aborts on concurrent launches.
 _thread_pool = threading.Lock()
 _pool_owner: int | None = None
-_least_tasks = 2  # that are worth threads
+_least_tasks = _LEAST_TASKS  # `always_spread` lowers this for a while.
 _thread_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
 
 def default_threads() -> int:
-    """Numba's setting, within the container's quota unless NUMBA_NUM_THREADS asks for more."""
+    """Return Numba's thread count, capped by the usable cores unless NUMBA_NUM_THREADS is set."""
     if not _threads_usable():
         return 1
     asked = "NUMBA_NUM_THREADS" in os.environ
@@ -47,7 +51,7 @@ def default_threads() -> int:
 
 @contextlib.contextmanager
 def limit_threads(count: int | None) -> Iterator[None]:
-    """For launches from this Python thread. None leaves the limit as it is."""
+    """Limit the threads of launches made from this Python thread. None keeps the current limit."""
     token = _thread_limit.set(count or _thread_limit.get())
     try:
         yield
@@ -57,7 +61,10 @@ def limit_threads(count: int | None) -> Iterator[None]:
 
 @shared
 def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) -> int:
-    """The height of a task, if each row costs `row_work` and each task keeps `n_sums` sums."""
+    """Return the height of a task: its number of rows, as a multiple of `multiple`.
+
+    Each row costs `row_work` multiply-adds, and each task keeps `n_sums` partial sums.
+    """
     if n_rows * row_work < 2 * TASK_WORK:
         return (-(-n_rows // multiple) or 1) * multiple
     task_work = max(TASK_WORK, TASK_WORK_PER_SUM * n_sums)
@@ -68,7 +75,10 @@ def rows_per_task(n_rows: int, row_work: int, multiple: int, n_sums: int = 0) ->
 
 
 def map_slices(function: Callable[[slice], Result], n_rows: int, height: int) -> list[Result]:
-    """On all threads, for work in libraries that release the GIL."""
+    """Apply `function` to each slice of `height` rows, and return the results in order.
+
+    The calls share a pool of Python threads, so only work that releases the GIL gains.
+    """
     height = max(height, 1)
     slices = [slice(first, first + height) for first in range(0, max(n_rows, 1), height)]
     if len(slices) == 1 or (n_threads := _thread_limit.get() or default_threads()) == 1:
@@ -85,11 +95,14 @@ def always_spread() -> Iterator[None]:
     try:
         yield
     finally:
-        _least_tasks = 2
+        _least_tasks = _LEAST_TASKS
 
 
 def _threads_usable() -> bool:
-    """False in a child forked after threads ran, which GNU OpenMP would kill."""
+    """Return whether this process may launch threads.
+
+    A child forked after threads ran may not, because GNU OpenMP would kill it.
+    """
     global _pool_owner
     _pool_owner = _pool_owner or os.getpid()
     return _pool_owner == os.getpid()

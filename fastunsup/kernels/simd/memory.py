@@ -22,7 +22,7 @@ CACHE_LINE = 64
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, index: list[Any], span: int) -> Any:
-    """A pointer to `span` neighbouring elements, starting at `index`."""
+    """Return a pointer to the element at `index`, the first of `span` contiguous elements."""
     view = context.make_array(kind)(context, builder, array)
     if config.BOUNDSCHECK:
         last = [*index[:-1], builder.add(index[-1], index[-1].type(span - 1))]
@@ -43,7 +43,7 @@ def write(builder: Any, pointer: Any, register: Any, offset: int = 0) -> None:
 
 
 def convert(context: Any, builder: Any, register: Any, source: Any, goal: Any) -> Any:
-    """Cast each lane from one Numba number type to another; one of them is a float."""
+    """Cast each lane from one Numba number type to another. If they differ, one must be a float."""
     result = ir.VectorType(context.get_data_type(goal), register.type.count)
     if source == goal:
         return register
@@ -79,7 +79,7 @@ def _reader(array: Any, index: Any, vector: VectorType) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector at `index`. Trailing zeros may be left out: `load(panel, i)` is row i."""
+    """Load the vector at `index`. Trailing zeros may be left out: `load(panel, i)` is row i."""
     return _reader(array, index, VectorType(array.dtype))
 
 
@@ -121,7 +121,8 @@ def _prefetch_line(_: Any, location: Any) -> Any:
         pointer = builder.inttoptr(args[0], cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [pointer.type, INT32, INT32, INT32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])  # read, to L2, data
+        # The flags ask for a read (0), into the L2 cache (2), of data and not instructions (1).
+        builder.call(function, [pointer, INT32(0), INT32(2), INT32(1)])
 
     return types.void(types.intp), emit
 
@@ -140,8 +141,10 @@ def prefetch_row(X: np.ndarray, row: int) -> None:
 
 @intrinsic
 def scratch(_: Any, shape: Any, like: Any) -> Any:
-    """Zeros in a number type or that of an array, starting on a cache line so that no load
-    straddles two. Unlike `np.zeros`, it is no function that has to be compiled.
+    """Allocate a zeroed array in a kernel. `like` is a number type, or an array of that type.
+
+    The array starts on a cache line, so that aligned loads do not straddle two. Unlike `np.zeros`,
+    this intrinsic adds no function that has to be compiled.
     """
     lengths = shape.types if isinstance(shape, types.BaseTuple) else (shape,)
     kind = types.Array(like.dtype, len(lengths), "C")
@@ -167,7 +170,7 @@ def scratch(_: Any, shape: Any, like: Any) -> Any:
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """The same for Python, and not cleared."""
+    """Allocate an uninitialised array that starts on a cache line, from Python."""
     size = math.prod(shape)
     buffer = np.empty(size + CACHE_LINE, dtype)
     start = -buffer.ctypes.data % CACHE_LINE // buffer.itemsize

@@ -17,7 +17,7 @@ from ..tuning import LEAST_COLUMNS_TO_STORE_BY_ROW
 from .memory import CACHE_LINE, address, convert, load, prefetch_row, read, scratch, write
 from .vector import Vector, VectorType, broadcast, fma, full, lanes, shuffle
 
-_GROUP = 4  # features transposed at once
+_GROUP = 4  # Packing transposes this many features at once.
 
 
 def _concatenate(builder: Any, parts: list[Any]) -> Any:
@@ -45,7 +45,7 @@ def _transpose_groups(builder: Any, registers: list[Any]) -> list[Any]:
 def _pack_group(
     _: Any, X: Any, rows: Any, lane: Any, feature: Any, origin: Any, scale: Any, panel: Any
 ) -> Any:
-    """Pack four features of the rows from `lane` on, and return how many rows that took."""
+    """Pack four features of the rows listed from `lane` on, and return how many rows it packed."""
     # Centring comes before any narrowing, or it would lose the digits it is there to keep.
     wide = origin.dtype
     n_rows = max(8 * TARGET.register_bytes // wide.bitwidth, _GROUP)
@@ -82,7 +82,7 @@ def _pack_group(
 
 @intrinsic
 def _pack_run(_: Any, X: Any, row: Any, f: Any, centre: Any, factor: Any, panel: Any) -> Any:
-    """panel[f] = (X[row : row + lanes, f] − centre)·factor, where that part of X is contiguous."""
+    """Set panel[f] = (X[row : row + lanes, f] − centre)·factor, for a contiguous run of X."""
     width = VectorType(panel.dtype).lanes
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -99,7 +99,7 @@ def _pack_run(_: Any, X: Any, row: Any, f: Any, centre: Any, factor: Any, panel:
 
 @allocator
 def row_list(like: np.ndarray) -> np.ndarray:
-    """Room for the row numbers of a panel, and then for those of the next."""
+    """Allocate room for the row numbers of one panel, followed by those of the next to prefetch."""
     return scratch(2 * lanes(like), np.intp)
 
 
@@ -112,13 +112,16 @@ def consecutive_rows(first: int, n_rows: int, rows: np.ndarray) -> None:
 
 @inline
 def prefetch_share(X: np.ndarray, count: int, n_steps: int) -> int:
-    """How many of `count` rows to fetch in each step. Short rows need no help."""
+    """Return how many of `count` rows to prefetch in each of `n_steps` steps.
+
+    Rows shorter than half a cache line are left to the hardware prefetcher.
+    """
     return -(-count // n_steps) if 2 * X.strides[0] >= CACHE_LINE else 0
 
 
 @inline
 def prefetch(X: np.ndarray, upcoming: np.ndarray, step: int, share: int) -> None:
-    """Fetch one step's share of the upcoming rows, so that memory works while the tile does."""
+    """Prefetch one step's share of the upcoming rows, to overlap memory traffic with arithmetic."""
     for i in range(step * share, min((step + 1) * share, upcoming.size)):
         prefetch_row(X, upcoming[np.uintp(i)])
 
@@ -136,19 +139,21 @@ def squared_norms(panel: np.ndarray) -> Vector:
 def pack(
     X: np.ndarray, rows: np.ndarray, origin: np.ndarray, scale: float, panel: np.ndarray
 ) -> None:
-    """panel[f, lane] = (X[rows[lane], f] - origin[f]) * scale, for each f in `origin`.
+    """Set panel[f, lane] = (X[rows[lane], f] − origin[f])·scale, for each feature of `origin`.
 
-    The rows must rise, but for repeats of the last. The arithmetic is done in the type of `origin`.
+    The row numbers must increase, except that the last may repeat. The arithmetic is done in the
+    type of `origin`.
     """
     n_features = origin.size
-    # A short row is read on into the rows after it, so the last few are packed one by one.
+    # Reading a group of features from a shorter row runs on into the next rows. Near the end of X
+    # that would leave the array, so such a panel takes the general path below.
     near_end = n_features < _GROUP and rows[lanes(panel) - 1] + _GROUP > len(X)
     if near_end or X.strides[1] != X.itemsize:
         width, factor = lanes(panel), origin.dtype.type(scale)
         in_a_run = X.strides[0] == X.itemsize and rows[width - 1] - rows[0] == width - 1
         for f in range(n_features):
             centre = origin[f]
-            if in_a_run:  # of a column, as a frame holds it
+            if in_a_run:  # X is column-major, as in a data frame, so a run is one load.
                 _pack_run(X, rows[0], f, centre, factor, panel)
             else:
                 for lane in range(width):
@@ -168,12 +173,13 @@ def pack(
 def pack_columns(
     X: np.ndarray, depth: int, origin: np.ndarray, scale: float, panel: np.ndarray
 ) -> None:
-    """The other way round, with features along the lanes: (X[:depth, :lanes] − origin)·scale.
+    """Pack with features along the lanes: panel = (X[:depth, :lanes] − origin)·scale.
 
     Lanes past the last column are left as they are.
     """
     factor, count = origin.dtype.type(scale), min(lanes(panel), X.shape[1])
-    if count == lanes(panel) and X.strides[1] == X.itemsize:  # lets LLVM copy whole vectors
+    # In this branch LLVM knows the trip count and the stride, and so copies whole vectors.
+    if count == lanes(panel) and X.strides[1] == X.itemsize:
         for i in range(depth):
             for lane in range(lanes(panel)):
                 panel[i, lane] = (X[i, lane] - origin[lane]) * factor
@@ -185,8 +191,8 @@ def pack_columns(
 
 @inline
 def store_rows(panel: np.ndarray, first: int, count: int, out: np.ndarray) -> None:
-    """The way back: the first `count` lanes become the rows of `out` from `first`."""
-    if out.shape[1] == 1:  # lets LLVM copy whole vectors
+    """Unpack a panel: its first `count` lanes become the rows of `out` from row `first` on."""
+    if out.shape[1] == 1:  # One column is contiguous, so LLVM can copy whole vectors.
         for lane in range(count):
             out[np.uintp(first + lane), 0] = panel[0, lane]
     elif out.shape[1] < LEAST_COLUMNS_TO_STORE_BY_ROW:

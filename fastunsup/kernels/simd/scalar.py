@@ -7,7 +7,7 @@ from ..compiler.jit import inline, summation
 
 @summation
 def squared_distance(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
-    """‖A[i] − B[j]‖² by float64 differences."""
+    """Return ‖A[i] − B[j]‖², from differences taken in float64."""
     total = 0.0
     for f in range(A.shape[1]):
         difference = np.float64(A[i, f]) - np.float64(B[j, f])
@@ -25,5 +25,9 @@ def row_sum(A: np.ndarray, i: int) -> float:
 
 @inline
 def weight_of(weights: np.ndarray, row: int) -> float:
-    """An empty array stands for equal weights, so both cases share one compilation."""
+    """Return a row's weight, or 1 if `weights` is empty.
+
+    An empty array stands for equal weights, so that weighted and unweighted fits share one
+    compilation.
+    """
     return weights[row] if weights.size else 1.0

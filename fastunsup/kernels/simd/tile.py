@@ -27,13 +27,13 @@ def zero_tile(like: Any) -> Tile:
 
 @inline
 def tile_of(values: Any, first: int) -> Tile:
-    """A tile whose vector i is `values[first + i]` in every lane."""
+    """Return a tile whose vector i holds `values[first + i]` in every lane."""
     a, b, c, d = values[first], values[first + 1], values[first + 2], values[first + 3]
     return full(values, a), full(values, b), full(values, c), full(values, d)
 
 
 def _step(builder: Any, a: Any, b: Any, total: Any) -> Any:
-    """total + a·b, where an int32 lane stands for two 16-bit numbers and `·` is their dot."""
+    """Emit total + a·b. An int32 lane holds two 16-bit numbers, and `·` is then a dot product."""
     if not isinstance(total.type.element, ir.IntType):
         return call_llvm(builder, "fmuladd", a, b, total)
     count = 2 * total.type.count
@@ -44,11 +44,14 @@ def _step(builder: Any, a: Any, b: Any, total: Any) -> Any:
 
 
 def _keep_rolled(branch: Any) -> None:
-    """Unrolled, the loop runs out of registers for its addresses, and takes longer to compile."""
+    """Forbid LLVM to unroll the loop that `branch` closes.
+
+    Unrolled, the loop runs out of registers for its addresses, and takes longer to compile.
+    """
     module = branch.module
     name = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
     loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = loop, name  # LLVM wants a loop's node to name itself
+    loop.operands = loop, name  # LLVM requires a loop's metadata node to refer to itself.
     branch.set_metadata("llvm.loop", loop)
 
 
@@ -56,7 +59,8 @@ def _keep_rolled(branch: Any) -> None:
 def multiply_add(
     _: Any, tile: Any, left: Any, row: Any, right: Any, column: Any, depth: Any
 ) -> Any:
-    """tile + left[row : row + TILE_VECTORS, :depth] @ right[:depth, column : column + lanes].
+    """Return tile + left[row : row + TILE_VECTORS, :depth] @ right[:depth, column : column +
+    lanes].
 
     `left` is broadcast one number at a time, so it may have any strides.
     """
@@ -94,7 +98,7 @@ def multiply_add(
 
 @inline
 def add_product(left: Any, panel: Any, depth: int, sums: Any, column: int) -> None:
-    """sums[:, column : column + lanes] += left[:, :depth] @ panel, for whole tiles of rows."""
+    """Add left[:, :depth] @ panel to sums[:, column : column + lanes], in whole tiles of rows."""
     for j in range(0, len(left), TILE_VECTORS):
         tile = multiply_add(zero_tile(panel), left, j, panel, 0, depth)
         for i in range(TILE_VECTORS):

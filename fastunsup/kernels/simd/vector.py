@@ -1,7 +1,7 @@
 """An explicit SIMD vector for Numba, with arithmetic, comparisons and selection.
 
-A vector spans a few machine registers (see `target`), so that a plain expression on vectors
-keeps several execution units busy. A scalar operand is broadcast to every lane.
+A vector spans a few machine registers (see `compiler/target.py`), so that a plain expression on
+vectors keeps several execution units busy. A scalar operand is broadcast to every lane.
 """
 
 import functools
@@ -17,7 +17,7 @@ from ..compiler.internals import cgutils
 from ..compiler.target import TARGET
 
 INT32 = ir.IntType(32)
-# What a vector is in annotations: inside a kernel it has no Python class.
+# Annotations use this alias, because a vector exists only in kernels and has no Python class.
 Vector = Any
 
 
@@ -135,19 +135,19 @@ def sqrt(builder: Any, a: Any) -> Any:
 
 @operation(3)
 def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, in one instruction where the processor has it."""
+    """Return a * b + c, in one instruction where the processor has it."""
     return call_llvm(builder, "fmuladd", a, b, c)
 
 
 @operation(2)
 def minimum(builder: Any, a: Any, b: Any) -> Any:
-    """The smaller lanes, and b's where either is NaN."""
+    """Return the smaller of a and b in each lane, or b where either is NaN."""
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 @operation(2)
 def maximum(builder: Any, a: Any, b: Any) -> Any:
-    """The larger lanes, and b's where either is NaN."""
+    """Return the larger of a and b in each lane, or b where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
@@ -158,7 +158,7 @@ def where(builder: Any, mask: Any, yes: Any, no: Any) -> Any:
 
 @intrinsic
 def full(_: Any, like: Any, value: Any) -> Any:
-    """A vector of `value`, in the float type of the array or vector `like`."""
+    """Return a vector with `value` in every lane, of the type of the array or vector `like`."""
     vector = _vector_for(like)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -169,7 +169,7 @@ def full(_: Any, like: Any, value: Any) -> Any:
 
 @intrinsic
 def cast(_: Any, integers: Any, like: Any) -> Any:
-    """Integer lanes as floats of the same width."""
+    """Convert integer lanes to the float type of the vector `like`, which has the same width."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         registers = cgutils.unpack_tuple(builder, args[0])
@@ -182,7 +182,7 @@ def cast(_: Any, integers: Any, like: Any) -> Any:
 
 @intrinsic
 def lanes(_: Any, like: Any) -> Any:
-    """The number of lanes for the float type of the array or vector `like`: a constant."""
+    """Return the number of lanes for the array or vector `like`, as a compile-time constant."""
     count = _vector_for(like).lanes
     return types.intp(like), lambda context, *_: context.get_constant(types.intp, count)
 
@@ -201,7 +201,7 @@ def lane_sum(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def lane_bits(_: Any, mask: Any) -> Any:
-    """An integer whose bit i is lane i of the mask. Walk it with `pop_lane`."""
+    """Return an integer whose bit i is lane i of the mask. `pop_lane` iterates over it."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         bits = ir.IntType(64)(0)
@@ -221,7 +221,7 @@ def count_lanes(_: Any, bits: Any) -> Any:
 
 @intrinsic
 def pop_lane(_: Any, bits: Any) -> Any:
-    """The lowest set lane, and the bits without it."""
+    """Return the index of the lowest set bit, and `bits` with that bit cleared."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         lane = builder.cttz(args[0], cgutils.true_bit)

@@ -13,13 +13,28 @@ from ..simd.memory import scratch
 from ..simd.scalar import weight_of
 from .matrix import Entries, Sparse, product, row_of, row_product, widened
 
-_ROUNDING = 1e-13  # of a squared length
+# A float64 difference below this share of the squared length it came from is rounding, and is
+# zeroed.
+_ROUNDING = 1e-13
+# This exceeds the least normal float32, and so bounds the absolute error of one underflow.
 _UNDERFLOW = 1e-37
+# The relative error of x·c is bounded by float32's machine epsilon for each stored entry, with this
+# many more roundings to allow for converting the operands.
+_EPSILON_32, _EXTRA_ROUNDINGS = 2.0**-23, 4
+# In a squared error, a stored entry is estimated to cost as much as this many columns of a product.
+_ERROR_WORK_PER_ENTRY = 8
+# A tally is estimated at this many multiply-adds for each entry added and each feature rebased.
+_TALLY_WORK_PER_ENTRY = 16
+# Every task of a tally scans all the rows that moved, so a task takes at least k // this clusters.
+_TALLY_TASKS = 64
 
 
 @inline
 def _error(A: Entries, row: int, centre: np.ndarray, norm: float) -> float:
-    """By differences on the row's entries, plus what is left of the centre's squared length."""
+    """Return ‖x − c‖² for a sparse row x, given `norm` = ‖c‖².
+
+    The stored columns are summed by differences. The others contribute the rest of ‖c‖².
+    """
     columns, values = row_of(A, row)
     total, left = 0.0, norm
     for i in range(len(columns)):
@@ -30,12 +45,12 @@ def _error(A: Entries, row: int, centre: np.ndarray, norm: float) -> float:
 
 @summation
 def _score_error(A: Entries, row: int, radius: float) -> float:
-    """A bound on what float32 does to x·c, where ‖c‖ ≤ radius."""
+    """Bound the error of x·c computed in float32, for any c with ‖c‖ ≤ radius."""
     (_, values), square = row_of(A, row), 0.0
     for i in range(len(values)):
         square += np.float64(values[i]) ** 2
-    return (len(values) + 4) * (
-        2.0**-23 * np.sqrt(square) * radius + _UNDERFLOW * (1 + radius + np.sqrt(square))
+    return (len(values) + _EXTRA_ROUNDINGS) * (
+        _EPSILON_32 * np.sqrt(square) * radius + _UNDERFLOW * (1 + radius + np.sqrt(square))
     )
 
 
@@ -60,7 +75,8 @@ def _nearest(
                 label = j if score < best else label
                 best, second = min(best, score), min(second, max(best, score))
             limit = best + 2 * _score_error(A, row, radius)
-            if not (second > limit and np.isfinite(limit)):  # a near tie is settled in float64
+            # A near-tie or an overflow is settled by float64 differences.
+            if not (second > limit and np.isfinite(limit)):
                 best, label = np.inf, NOT_FINITE
                 for j in range(len(norms)):
                     if not (norms[j] / 2 - products[0, j] > limit and np.isfinite(limit)):
@@ -103,7 +119,7 @@ def _errors(
 @cluster_sums.squared_errors.register
 def _squared_errors(X: Sparse, centres: np.ndarray, labels: np.ndarray) -> np.ndarray:
     out, norms = np.empty(len(X)), dense_or_sparse.squared_lengths(centres)
-    _errors(len(X), X.task_height(8), X.entries, centres, norms, labels, out)
+    _errors(len(X), X.task_height(_ERROR_WORK_PER_ENTRY), X.entries, centres, norms, labels, out)
     return out
 
 
@@ -117,7 +133,10 @@ def _moves(
     movers: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """A task owns some clusters. `movers` has a row, its old label and its new one."""
+    """Add up the change in the cluster sums. Each task owns a range of clusters.
+
+    Each row of `movers` holds a row number, its old label and its new label.
+    """
     for _, start, stop in claim(queue):
         for mover in movers:
             for side in 1, 2:
@@ -144,7 +163,12 @@ def _tally(
         np.column_stack([rows, counted[rows], labels[rows]]),
         np.zeros((k, n_features + N_TOTALS)),
     )
-    height = max(rows_per_task(k, 16 * (n_features + len(rows) * X.nnz // len(X) // k), 1), k // 64)
+    height = max(
+        rows_per_task(
+            k, _TALLY_WORK_PER_ENTRY * (n_features + len(rows) * X.nnz // len(X) // k), 1
+        ),
+        k // _TALLY_TASKS,
+    )
     _moves(
         k,
         height,

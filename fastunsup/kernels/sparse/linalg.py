@@ -1,4 +1,7 @@
-"""PCA's products for sparse rows. The origin is taken off the result, and never off the rows."""
+"""PCA's products for sparse rows.
+
+Centring would make the rows dense, so the origin's share is subtracted from each result instead.
+"""
 
 import numpy as np
 
@@ -7,7 +10,10 @@ from ..linalg import gram, moments, projection
 from ..simd.scalar import weight_of
 from .matrix import Entries, Sparse, product
 
-_CANCELLED = 1e-3  # of a row's squared length: a smaller residual is taken again by differences
+# A squared residual below this share of the terms it came from has lost digits to cancellation, and
+# is recomputed from dense rows.
+_CANCELLED = 1e-3
+# Those rows are made dense in pieces of about this many entries, to bound the memory.
 _PIECE_ENTRIES = 1 << 20
 
 
@@ -29,7 +35,8 @@ def _moments(
     assert diagonal, "a whole scatter matrix is summed from dense pieces"
     origin, sums = origins[0].astype(float), np.zeros((X.shape[1], 3))
     _column_sums(X.entries, weights, origin, sums)
-    total = weights.cumsum()[-1] if weights.size else len(X)  # in the kernel's order
+    # cumsum adds in the kernel's order, so `absent` is exactly zero for a fully stored column.
+    total = weights.cumsum()[-1] if weights.size else len(X)
     absent = total - sums[:, 0]
     first, second = sums[:, 1] - absent * origin, sums[:, 2] + absent * origin**2
     return moments.Moments(np.array([total], float), first[None], second[None])
@@ -57,7 +64,7 @@ def _residuals(
     emphases: np.ndarray,
     penalties: np.ndarray,
 ) -> np.ndarray:
-    # With E = diag(emphases²): zEzᵀ − 2·y·(BEzᵀ) + y·BEBᵀ·yᵀ
+    # With E = diag(emphases²) and B = basis, the error is zEzᵀ − 2·y·(BEzᵀ) + y·BEBᵀ·yᵀ.
     centre, squares = origin.astype(float), np.square(emphases, dtype=float)
     y, back = np.split(_project(X, centre, np.vstack([axes, basis * squares])), 2, axis=1)
     own = X.with_values(X.data * (X.data - 2 * centre[X.indices])) @ squares + centre**2 @ squares

@@ -16,11 +16,15 @@ from ..simd.memory import aligned_empty, load_short, prefetch_span, store
 from ..simd.vector import fma, full, lanes
 from ..tuning import SPARSE_PREFETCH_ENTRIES
 
+# Kernels index columns with uint32. The limit applies to rows too, since X is also transposed.
 MOST_COLUMNS = np.iinfo(np.uint32).max
+# A sparse multiply-add is estimated to cost this many of the dense tile's, and a row's overhead to
+# equal this many more stored entries.
+_WORK_FACTOR, _OVERHEAD_ENTRIES = 8, 8
 
 
 class Entries(NamedTuple):
-    """What kernels see. Unsigned indices spare Numba its test for negative ones."""
+    """The CSR arrays as kernels take them. Unsigned indices spare Numba its test for negatives."""
 
     starts: np.ndarray
     columns: np.ndarray
@@ -28,7 +32,7 @@ class Entries(NamedTuple):
 
 
 class Sparse(scipy.sparse.csr_array):
-    """CSR without repeated entries, which like an array has a length."""
+    """A CSR array with no duplicate entries, whose `len` is its number of rows, as for an array."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -47,23 +51,28 @@ class Sparse(scipy.sparse.csr_array):
 
     @functools.cached_property
     def turned(self) -> "Sparse":
-        """The transpose, so that sums over a column need no scatter."""
+        """Return the transpose in CSR form, so that sums over a column need no scatter."""
         return Sparse(self.tocsc().T)
 
     def with_values(self, values: np.ndarray) -> "Sparse":
         return Sparse((values, self.indices, self.indptr), shape=self.shape)
 
     def task_height(self, work_per_entry: int) -> int:
-        return rows_per_task(len(self), 8 * (self.nnz // len(self) + 8) * work_per_entry, 1)
+        return rows_per_task(
+            len(self),
+            _WORK_FACTOR * (self.nnz // len(self) + _OVERHEAD_ENTRIES) * work_per_entry,
+            1,
+        )
 
 
 def as_sparse(X: Any, dtype: DTypeLike) -> Sparse:
-    """It shares X's arrays where it can, and never writes to them."""
+    """Return X as a `Sparse` of `dtype`. X's arrays are shared if possible, and never written."""
     if isinstance(X, Sparse) and X.dtype == dtype:
         return X
     if max(X.shape) > MOST_COLUMNS:
         raise ValueError(f"A sparse matrix may have {MOST_COLUMNS} rows and columns, not {X.shape}")
-    if X.format in ("csr", "csc"):  # neither SciPy's conversion nor a kernel checks an index
+    # Neither SciPy's conversions nor the kernels check indices, so they are checked here.
+    if X.format in ("csr", "csc"):
         starts, indices, limit = X.indptr, X.indices[: X.nnz], X.shape[X.format == "csr"]
         if (
             (np.diff(starts) < 0).any()
@@ -77,7 +86,7 @@ def as_sparse(X: Any, dtype: DTypeLike) -> Sparse:
 
 
 def stack(parts: Sequence[Any]) -> Sparse:
-    """The parts' rows as one matrix."""
+    """Return the rows of all the parts as one matrix."""
     # SciPy puts the parts in an object array. NumPy would unpack parts that have equal lengths,
     # so they go in as plain matrices, which have none.
     return Sparse(scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], "csr"))
@@ -95,7 +104,7 @@ def _squared_lengths(X: Sparse) -> np.ndarray:
 
 
 def widened(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    """With each row padded to whole short vectors."""
+    """Return an aligned copy of the matrix, with each row zero-padded to whole short vectors."""
     width = matrix.shape[1]
     wide = aligned_empty((len(matrix), round_up(width, short_lanes_of(dtype))), dtype)
     wide[:, :width], wide[:, width:] = matrix, 0
@@ -104,10 +113,10 @@ def widened(matrix: np.ndarray, dtype: DTypeLike) -> np.ndarray:
 
 @inline
 def mix_rows(columns: np.ndarray, values: np.ndarray, B: np.ndarray, out: np.ndarray) -> None:
-    """out = Σ values[i]·B[columns[i]]."""
+    """Set out = Σ values[i]·B[columns[i]]."""
     zero = full(load_short(B, 0), 0)
     for first in range(0, B.shape[1], lanes(zero)):
-        even = odd = zero  # two sums, so that one need not wait for the other
+        even = odd = zero  # Two independent sums hide the latency of the multiply-adds.
         for i in range(len(columns) // 2):
             for ahead in 2 * i + SPARSE_PREFETCH_ENTRIES, 2 * i + SPARSE_PREFETCH_ENTRIES + 1:
                 prefetch_span(B, columns[min(ahead, len(columns) - 1)], first, lanes(zero))
@@ -121,7 +130,10 @@ def mix_rows(columns: np.ndarray, values: np.ndarray, B: np.ndarray, out: np.nda
 
 @inline
 def row_of(A: Entries, row: int) -> tuple[np.ndarray, np.ndarray]:
-    """For helpers only: a kernel would release these views, which were never counted."""
+    """Return views of a row's column indices and values.
+
+    Only helpers may call this. The views take no reference, but a kernel would release one.
+    """
     start, stop = A.starts[row], A.starts[row + 1]
     return A.columns[start:stop], A.values[start:stop]
 
@@ -140,7 +152,7 @@ def _product(queue: np.ndarray, A: Entries, B: np.ndarray, out: np.ndarray) -> N
 
 
 def product(X: Sparse, B: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
-    """X @ B, summed in `dtype`."""
+    """Return X @ B, summed in `dtype`."""
     wide = widened(B, dtype)
     out = aligned_empty((len(X), wide.shape[1]), dtype)
     _product(len(X), X.task_height(wide.shape[1]), X.entries, wide, out)

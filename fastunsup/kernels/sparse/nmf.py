@@ -52,7 +52,11 @@ def _divergence(
     room: int,
     losses: np.ndarray,
 ) -> None:
-    """Each row of `own` gives way to its product. The losses leave out Σ WH."""
+    """Overwrite each row of `own` with Σ (x / fit)·other over the row's stored entries.
+
+    That is the numerator of the Kullback-Leibler update. `losses` receives each row's divergence
+    without the term Σ WH, which the caller adds.
+    """
     space = scratch((2, room), own)
     for _, start, stop in claim(queue):
         for row in range(start, stop):
@@ -82,7 +86,8 @@ def _launch(
         sums[LOSS, :n_items] += theirs.sum(axis=1) @ mine
     else:
         found = product(A, theirs.T, float if rule else dtype)
-    if rule and rule.terms is not kullback_leibler:  # ‖x‖² − 2⟨Hx, w⟩ + wᵀHHᵀw
+    # A row's squared error is ‖x‖² − 2⟨Hx, w⟩ + wᵀHHᵀw.
+    if rule and rule.terms is not kullback_leibler:
         back = mine.T @ np.matmul(theirs, theirs.T, dtype=float) - 2 * found
         sums[LOSS, :n_items] = np.maximum(squared_lengths(A) + np.vecdot(back, mine.T), 0) / 2
     products = np.zeros((n, *own.factor.shape), dtype)
