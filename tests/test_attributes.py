@@ -133,7 +133,7 @@ def test_a_preprocessed_model_passes_attributes_on(X):
 
 
 def test_cosine_centres_keep_their_weight_at_any_length(X):
-    plain, scaled = (KMeans(3, metric="cosine", random_state=0).fit(X) for _ in range(2))
+    plain, scaled = (KMeans(3, metric="cosine", search=0, random_state=0).fit(X) for _ in range(2))
     scaled.cluster_centers_ = scaled.cluster_centers_ * [[1], [5], [10]]
     np.testing.assert_allclose(*(parameters(m.partial_fit(X[:9] + 1)) for m in (plain, scaled)))
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from fastunsup.kernels.compiler.target import lanes_of
 from fastunsup.kernels.kmeans import codebook
-from fastunsup.kernels.kmeans.bounds import describe_movement, reassign, unbounded
+from fastunsup.kernels.kmeans.bounds import Bounded, describe_movement, reassign, unbounded
 from fastunsup.kernels.kmeans.cluster_sums import (
     TRAFFIC,
     UNCOUNTED,
@@ -148,3 +149,12 @@ def test_distances_and_their_sums(problem, dtype, offset, rng):
     np.testing.assert_allclose(distances(X, book), exact, rtol=digits)
     groups = rng.integers(3, size=len(points))
     np.testing.assert_allclose(group_sums(X, book, groups, 3), exact @ np.eye(3)[groups], digits)
+
+
+def test_scattered_rows_that_span_one_panel_are_not_read_as_a_run():
+    width = lanes_of(np.float32)
+    X, centres = frozen(np.arange(width, dtype=np.float32)[:, None]), np.arange(100.0)[:, None]
+    state = Bounded(np.arange(width, dtype=np.int32), np.zeros(width), np.ones(width))
+    state.upper[[0, 5, -1]] = np.inf
+    reassign(X, describe_movement(encode(centres, X.dtype), np.zeros(100)), state)
+    np.testing.assert_array_equal(state.labels, np.arange(width))

@@ -150,7 +150,10 @@ def pack(
     near_end = n_features < _GROUP and rows[lanes(panel) - 1] + _GROUP > len(X)
     if near_end or X.strides[1] != X.itemsize:
         width, factor = lanes(panel), origin.dtype.type(scale)
-        in_a_run = X.strides[0] == X.itemsize and rows[width - 1] - rows[0] == width - 1
+        # Rows with gaps can span a panel's width too, but only if the last one repeats.
+        last = rows[width - 1]
+        consecutive = last - rows[0] == width - 1 and last != rows[width - 2]
+        in_a_run = consecutive and X.strides[0] == X.itemsize
         for f in range(n_features):
             centre = origin[f]
             if in_a_run:  # X is column-major, as in a data frame, so a run is one load.
