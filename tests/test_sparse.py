@@ -1,6 +1,5 @@
 import tracemalloc
 
-import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -121,9 +120,9 @@ def test_parts_of_equal_height(tmp_path):
     halves = [S[:450], S[450:]]
     for name, half in zip("ab", halves, strict=True):
         sparse.save_npz(tmp_path / f"{name}.npz", half)
-    blocks = [da.from_delayed(dask.delayed(half), half.shape, meta=half[:0]) for half in halves]
+    chunked = da.from_array(S.toarray(), (450, -1)).map_blocks(sparse.csr_array, dtype=float)
     for model in KMeans(4, random_state=0), PCA(3), NMF(3, max_iter=5, tol=0, random_state=0):
         expected = parameters(clone(model).fit(S))
-        for rows in read_table(tmp_path / "*.npz"), da.concatenate(blocks):
+        for rows in read_table(tmp_path / "*.npz"), chunked:
             found = parameters(clone(model).fit(rows))
             np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())

@@ -149,6 +149,9 @@ def test_least_squares_are_as_good_as_scipys(shape, weighted, rng):
     else:
         solve_even(W := X @ H.T, H @ H.T, np.float32 if n_rows % 2 else np.float64)
     for row, root, found in zip(X, roots, W, strict=True):
-        best = nnls((H * root).T, row * root, maxiter=10_000)[1]
-        assert np.linalg.norm(root * (row - found @ H)) == pytest.approx(best, abs=1e-5)
+        # The residual that SciPy 1.15 reports is wrong where components outnumber features.
+        best = nnls((H * root).T, row * root, maxiter=10_000)[0]
+        ours, theirs = (np.linalg.norm(root * (row - w @ H)) for w in (found, best))
+        assert found.min() >= 0
+        assert ours <= theirs + 1e-5
     assert W.min() >= 0
