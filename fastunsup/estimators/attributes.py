@@ -164,6 +164,13 @@ class FittedAttributes:
         if self._edited or self._layout != self._layout_of(vars(self)):
             self._adopt_edits()
 
+    def _check_summary_holds(self) -> None:
+        """Make sure that the summary describes the attributes, even after changes in place."""
+        self._check_fitted()
+        state = vars(self)
+        if not all((state[name] == array).all() for name, array in self._summarised.items()):
+            self._adopt_edits()
+
     def _adopt_edits(self) -> None:
         """Check all attributes, and bring the summary up to date, also with changes in place."""
         if not self.__sklearn_is_fitted__():

@@ -93,7 +93,6 @@ class Estimator(FittedAttributes):
 
     def _new_rows(self, X: Any, sample_weight: ArrayLike | None = None) -> Rows:
         """Check data given to a fitted model."""
-        self._check_fitted()
         return self._check_columns(check_rows(X, sample_weight))
 
     def _check_columns(self, rows: Rows) -> Rows:

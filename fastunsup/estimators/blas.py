@@ -16,10 +16,16 @@ from typing import Any
 
 
 @functools.cache
-def _libraries() -> Any:
+def _libraries(process_wide: bool) -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    blas = ThreadpoolController().select(user_api="blas")
+    paths = [
+        pool["filepath"]
+        for pool in blas.info()
+        if (pool.get("threading_layer") == "pthreads") == process_wide
+    ]
+    return blas.select(filepath=paths)
 
 
 class _SharedLimit:
@@ -31,7 +37,7 @@ class _SharedLimit:
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_holders:
-                self._limiter = _libraries().select(threading_layer="pthreads").limit(limits=1)
+                self._limiter = _libraries(process_wide=True).limit(limits=1)
             self._n_holders += 1
 
     def __exit__(self, *_: object) -> None:
@@ -49,5 +55,6 @@ _shared_limit = _SharedLimit()
 
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _shared_limit, _libraries().limit(limits=1):
+    # The second block is entered even with no library, since leaving it frees the shared limit.
+    with _shared_limit, _libraries(process_wide=False).limit(limits=1):
         yield

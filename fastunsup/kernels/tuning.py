@@ -62,8 +62,8 @@ SCATTER_FEW_FEATURES = 160
 SCATTER_MOST_FEATURES = 512
 SCATTER_ROWS_PER_FEATURE = 16
 # `inverse_transform` puts rows along the lanes up to this many features. The general kernel gave
-# 6.3 at 3 features and 2.0 at 9, and the two were level at 20.
-MOST_FEATURES_TO_REBUILD_BY_LANE = 12
+# 6.3 at 3 features, 2.0 at 9 and 1.3 at 16, and the two were level at 20.
+MOST_FEATURES_TO_REBUILD_BY_LANE = 20
 # The general kernel rebuilds this many rows at a time. Half and twice took the same time.
 RECONSTRUCTION_BAND_ROWS = 8
 

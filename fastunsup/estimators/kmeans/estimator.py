@@ -267,7 +267,7 @@ class KMeans(Transformer):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
-        self._adopt_edits()
+        self._check_summary_holds()
         batch, centres = self._new_rows(X, sample_weight), self.cluster_centers_
         if self.n_clusters != len(centres):
             raise ValueError(

@@ -180,7 +180,7 @@ class GaussianMixture(Estimator):
             units = measure_units(rows)
             run = self._new_run(rows, units)
             if self.warm_start and self.__sklearn_is_fitted__():
-                self._adopt_edits()
+                self._check_summary_holds()
                 starts: Iterable[Parameters] = [self._fitted_parameters(self._check_columns(rows))]
             else:
                 rng, n_init = check_seed(self.random_state), check_count("n_init", self.n_init)
@@ -199,7 +199,7 @@ class GaussianMixture(Estimator):
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
-        self._adopt_edits()
+        self._check_summary_holds()
         rows, earlier = self._new_rows(X, sample_weight), self._summary.statistics
         with one_blas_thread():
             units = self._summary.units if earlier else measure_units(rows)

@@ -170,7 +170,7 @@ class PCA(Transformer):
             rows: Rows = check_rows(X, sample_weight)
             seen, dtype = rows.summarise(tally), rows.float_type
         else:
-            self._adopt_edits()
+            self._check_summary_holds()
             rows, dtype = self._new_rows(X, sample_weight), self.mean_.dtype
             if not self._summary.can_go_on:
                 raise ValueError(
