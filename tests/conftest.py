@@ -8,6 +8,10 @@ from hypothesis import settings
 from fastunsup import NMF, PCA, GaussianMixture, KMeans, RobustNMF
 from tests.helpers import blobs
 
+# The test processes that start from here share the cores, so their idle threads must not spin.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

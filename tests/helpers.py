@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parent.parent
+# Tests that need bounds checks all use this target, so that they share its compiled kernels.
+BOUNDS_CHECKED = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"}
 
 
 def frozen(array):

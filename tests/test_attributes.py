@@ -11,13 +11,13 @@ from scipy.stats import multivariate_normal
 
 from fastunsup import NMF, PCA, ConvergenceWarning, GaussianMixture, KMeans, RobustNMF, load
 from fastunsup.estimators.preprocessed import Preprocessed, Steps
-from tests.helpers import apply, parameters, run_python, squared_distances
+from tests.helpers import BOUNDS_CHECKED, apply, parameters, run_python, squared_distances
 
 COVARIANCE_TYPES = "full", "tied", "diag", "spherical"
 
 
 def test_random_edits_with_bounds_checks(tmp_path):
-    run_python("-m", "tests.random_edits", str(tmp_path), NUMBA_BOUNDSCHECK="1")
+    run_python("-m", "tests.random_edits", str(tmp_path), **BOUNDS_CHECKED)
 
 
 @pytest.mark.parametrize("width", [2, 50])

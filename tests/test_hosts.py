@@ -51,7 +51,8 @@ def test_threads_and_forks_under_each_layer(layer):
         pytest.skip(f"{layer} is not installed")
     settings = {"NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"}
     printed = run_python("-c", FIT + THREADS, **settings, **libraries)
-    assert printed.strip() == layer
+    # Numba prints a notice first if TBB still has a thread that is ending at the fork.
+    assert printed.split()[-1] == layer
 
 
 def test_blas_stays_on_one_thread_until_the_last_fit_ends_and_is_then_the_hosts_again():

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fastunsup.kernels.compiler.target import AVX2, AVX512, TARGET
-from tests.helpers import run_python
+from tests.helpers import BOUNDS_CHECKED, run_python
 
 SETTINGS = {
     "AVX2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"},
-    "generic": {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_BOUNDSCHECK": "1"},
+    "generic": BOUNDS_CHECKED,
 }
 CHECK = """
 import sys, pytest
