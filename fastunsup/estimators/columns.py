@@ -8,11 +8,13 @@ from ..kernels.arrays.dense_or_sparse import is_sparse
 from ..kernels.linalg import few_feature_moments
 from ..kernels.linalg.gram import gram
 from ..kernels.linalg.moments import Moments, moments
+from ..kernels.parallel.tasks import map_slices
 from ..kernels.tuning import (
     FEW_FEATURE_ROW_BYTES,
     SCATTER_FEW_FEATURES,
     SCATTER_MOST_FEATURES,
     SCATTER_ROWS_PER_FEATURE,
+    SLICE_ENTRIES,
 )
 from ..rows import Block, Rows
 from .validation import ROUNDINGS
@@ -32,7 +34,7 @@ class Scatter(NamedTuple):
     def deviations(self, weight: float, divisor: float) -> np.ndarray:
         """Return each column's standard deviation, or 1 where it is constant to rounding."""
         squares = self.products.diagonal() if self.products.ndim == 2 else self.products
-        varying = squares > weight * (ROUNDINGS * np.finfo(float).eps * self.mean) ** 2
+        varying = is_varying(self.mean, squares / weight)
         return np.sqrt(np.where(varying, squares / divisor, 1))
 
 
@@ -68,6 +70,31 @@ def _about(rows: Rows, origin: np.ndarray, diagonal: bool) -> Scatter:
             return Scatter(origin + shift, second, summed)
     correction = shift * shift if diagonal else np.outer(shift, shift)
     return Scatter(origin + shift, second - weight * correction, summed)
+
+
+def _observed_sums(block: Block, origin: np.ndarray) -> np.ndarray:
+    """Return Σw, Σwz and Σwz² over each column's observed values, for z = x − origin."""
+
+    def sums(part: slice) -> np.ndarray:
+        Z, weights = block.X[part] - origin, block.all_weights()[part]
+        Z[~(seen := Z == Z)] = 0
+        return np.array([np.einsum("n,nd", weights, terms) for terms in (seen, Z, Z * Z)])
+
+    return np.sum(map_slices(sums, len(block.X), SLICE_ENTRIES // len(origin)), axis=0)
+
+
+def observed_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance, passing over NaN."""
+    weights, first, _ = rows.summarise(_observed_sums, np.zeros(rows.n_features))
+    if not weights.all():
+        raise ValueError(f"Column {weights.argmin()} (counting from 0) has no value: leave it out")
+    _, shift, second = rows.summarise(_observed_sums, origin := first / weights) / weights
+    return origin + shift, np.maximum(second - shift**2, 0)
+
+
+def is_varying(mean: np.ndarray, variances: np.ndarray) -> np.ndarray:
+    """Tell the columns that differ from a constant by more than rounding."""
+    return variances > (ROUNDINGS * np.finfo(float).eps * mean) ** 2
 
 
 def scatter(rows: Rows, dtype: np.dtype, diagonal: bool = False) -> Scatter:

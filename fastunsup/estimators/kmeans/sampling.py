@@ -1,5 +1,8 @@
 """Draw a few rows that stand for all of them."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
 from ...kernels.kmeans.cluster_sums import squared_errors
@@ -8,6 +11,8 @@ from ...kernels.kmeans.nearest import assign
 from ...rows import Block, Rows, read_only
 from ...rows.kernel_form import stack
 from ..validation import draw_seed
+
+type Measure = Callable[[np.ndarray], np.ndarray]  # gives each row's error, in float64
 
 # A draw with too few distinct rows grows by this factor, up to this many rows for each centre.
 _DRAW_GROWTH, _MOST_DRAWN_PER_CENTRE = 8, 64
@@ -57,9 +62,13 @@ def random_rows(rows: Rows, n_centres: int, rng: np.random.Generator) -> np.ndar
         n_drawn *= _DRAW_GROWTH
 
 
-def _errors(block: Block, book: Codebook) -> tuple[np.ndarray, float]:
-    errors = squared_errors(block.X, book.centres, assign(block.X, book))
+def _errors(block: Block, measure: Measure) -> tuple[np.ndarray, float]:
+    errors = measure(block.X)
     return errors, block.total(errors)
+
+
+def _squared_errors(book: Codebook, X: np.ndarray) -> np.ndarray:
+    return squared_errors(X, book.centres, assign(X, book))
 
 
 def _draw_rows(
@@ -80,21 +89,32 @@ def _weighty_rows(block: Block) -> tuple[np.ndarray, ...]:
     return block.X[block.weights > 0], block.weights[block.weights > 0]
 
 
-def coreset(
-    rows: Rows, size: int, n_centres: int, rng: np.random.Generator
+def draw_by_error(
+    rows: Rows, size: int, rough_model: Callable[[], Measure], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return about `size` rows with weights, or all weighty rows if they are not many more.
 
-    Half are drawn evenly, and half by their error under a rough clustering, so that small and
-    far groups are not missed. With weights, half as many again are drawn regardless of them, in
-    case a few rows hold nearly all the weight.
+    Half are drawn evenly, and half by their error under a rough model, so that small and far
+    groups are not missed. With weights, half as many again are drawn regardless of them, in case
+    a few rows hold nearly all the weight.
     """
     if rows.n_rows <= _LEAST_SURPLUS * size:
         parts = list(rows.map(_weighty_rows))
     else:
-        book = encode(random_rows(rows, min(n_centres, _MOST_ROUGH_CENTRES), rng), rows.stored_type)
-        errors, error = rows.advance(_errors, book)
+        errors, error = rows.advance(_errors, rough_model())
         rates = size / 2 / rows.n_rows, size / 2 / rows.total_weight, size / 2 / (error or np.inf)
         parts = list(rows.map(_draw_rows, errors, *rates, draw_seed(rng)))
     X, weights = map(stack, zip(*parts, strict=True))
     return read_only(X), weights
+
+
+def coreset(
+    rows: Rows, size: int, n_centres: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw rows by their distances to a few random ones."""
+
+    def rough_model() -> Measure:
+        centres = random_rows(rows, min(n_centres, _MOST_ROUGH_CENTRES), rng)
+        return functools.partial(_squared_errors, encode(centres, rows.stored_type))
+
+    return draw_by_error(rows, size, rough_model, rng)

@@ -88,6 +88,14 @@ def kmeans_plus_plus(rows: Rows, n_centres: int, rng: np.random.Generator) -> np
     return dense(X[choose_seeds(sample, first, uniforms)]).astype(float)
 
 
+def partition(
+    X: np.ndarray, weights: np.ndarray, n_clusters: int, effort: float, rng: np.random.Generator
+) -> np.ndarray:
+    """Return k-means' labels for a few rows, found by splitting one cluster and then searching."""
+    together = np.zeros(len(X), np.int32)
+    return breathe(_pack(X, weights, n_clusters), together, n_clusters, effort, rng)
+
+
 class Search:
     """The search for a better local optimum, on as many rows as it takes to tell them apart."""
 

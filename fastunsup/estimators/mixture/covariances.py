@@ -13,8 +13,6 @@ from ...kernels.tuning import EIGH_WORK_PER_THREAD
 _MOST_SKEW = 1e-5
 # Eigenvalues below this share of the largest are lost in rounding, so they are raised to it.
 _LEAST_EIGENVALUE_SHARE = 1e-14
-# A covariance is near the floor if its precision's trace, in units of the floor, exceeds this.
-_NEAR_FLOOR = 0.9
 
 
 class Singular(ArithmeticError):
@@ -36,7 +34,7 @@ def _raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
 
 
 class Full:
-    diagonal_moments = False  # whether the pass over the rows needs to sum only squares
+    is_diagonal = False
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         """The shape of `covariances_` for k components and d features."""
@@ -50,6 +48,10 @@ class Full:
 
     def n_parameters(self, n_components: int, n_features: int) -> int:
         return n_components * n_features * (n_features + 1) // 2
+
+    def n_matrices(self, n_components: int) -> int:
+        """The number of whole d × d covariances."""
+        return n_components
 
     def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
         """Return m·vvᵀ for each component's mass m and vector v, in this form of covariance."""
@@ -83,9 +85,23 @@ class Full:
             raise Singular(failed.argmax())
         return lower.swapaxes(1, 2)
 
-    def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
-        """Whether a matrix is so thin in some direction that float32 sums would blur it."""
-        return bool(np.einsum("i,kij,kij->k", floor, factors, factors).max() > _NEAR_FLOOR)
+    def thinness(self, factors: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        """Return the trace of each precision in units of the floor: 1 for each direction on it."""
+        return np.einsum("i,kij,kij->k", floor, factors, factors)
+
+    def times(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        """Multiply each component's vector by its matrix."""
+        return np.matvec(matrices, vectors)
+
+    def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return left @ right
+
+    def diagonals(self, matrices: np.ndarray) -> np.ndarray:
+        return matrices.diagonal(0, 1, 2)
+
+    def pooled(self, own: np.ndarray) -> np.ndarray:
+        """Return sums that each component has of its own, added up if they share a covariance."""
+        return own
 
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors @ factors.transpose(0, 2, 1)
@@ -119,8 +135,6 @@ class Full:
 
 
 class Tied(Full):
-    diagonal_moments = True  # the scatter within components is the total less that between them
-
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return n_features, n_features
 
@@ -133,6 +147,9 @@ class Tied(Full):
     def n_parameters(self, n_components: int, n_features: int) -> int:
         return super().n_parameters(1, n_features)
 
+    def n_matrices(self, n_components: int) -> int:
+        return 1
+
     def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
         roots = vectors * np.sqrt(masses)[:, None]
         return (roots.T @ roots)[None]
@@ -143,15 +160,21 @@ class Tied(Full):
     def scatter(self, covariances: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return covariances * masses.sum()
 
+    def pooled(self, own: np.ndarray) -> np.ndarray:
+        return own.sum(axis=0, keepdims=True)
+
 
 class Diagonal(Full):
-    diagonal_moments = True
+    is_diagonal = True
 
     def shape(self, n_components: int, n_features: int) -> tuple[int, ...]:
         return n_components, n_features
 
     def n_parameters(self, n_components: int, n_features: int) -> int:
         return int(np.prod(self.shape(n_components, n_features)))
+
+    def n_matrices(self, n_components: int) -> int:
+        return 0
 
     def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return masses[:, None] * vectors**2
@@ -172,8 +195,17 @@ class Diagonal(Full):
             raise Singular(covariances.min(axis=1).argmin())
         return covariances**-0.5
 
-    def nears_floor(self, factors: np.ndarray, floor: np.ndarray) -> bool:
-        return False  # each variance has a sum of its own
+    def thinness(self, factors: np.ndarray, floor: np.ndarray) -> np.ndarray:
+        return factors**2 @ floor
+
+    def times(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+        return matrices * vectors
+
+    def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return left * right
+
+    def diagonals(self, matrices: np.ndarray) -> np.ndarray:
+        return matrices
 
     def precisions(self, factors: np.ndarray) -> np.ndarray:
         return factors**2

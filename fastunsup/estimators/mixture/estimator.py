@@ -7,17 +7,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...kernels.mixture.density import Gaussians, encode_gaussians, posterior
+from ...kernels.mixture.density import Gaussians, Posterior, encode_gaussians, posterior
+from ...kernels.mixture.patterns import impute, posterior_with_gaps
 from ...rows import Block, Rows
+from ...rows.kernel_form import stack
 from ..attributes import LARGEST_FLOAT, ArrayAttribute, Edits
 from ..base import Estimator, warn_of_convergence
 from ..blas import one_blas_thread
-from ..inputs import Data, check_rows, refuse_sparse
+from ..inputs import CheckedRows, Data, as_rows, check_values, refuse_sparse
 from ..loop import Callback, iterate, watching
 from ..methods import continuing, fitting, per_row, reading
 from ..validation import (
     Seed,
-    check_array,
     check_choice,
     check_count,
     check_group_count,
@@ -25,46 +26,58 @@ from ..validation import (
     check_non_negative,
     check_seed,
 )
-from .covariances import FORMS, Full, Singular
-from .em import EM, Parameters, Statistics
+from .covariances import FORMS, Full
+from .em import EM, Parameters, Problem
 from .matrices import MATRICES, check_matrix_shapes, derive_matrices, frozen, public_matrices
-from .starts import NAMED_STARTS, given_start, named_start
 from .summary import MixtureSummary, summarise_fit
-from .units import Units, measure_units
+from .units import Units, measure_units, with_batch
+lazy from .acceleration import AcceleratedEM
+lazy from .starts import Starts, check_mixing_weights, search_effort
+lazy from .stream import regrouped
 
 # A fit holds about eight float64 arrays the size of the covariances.
 _BYTES_PER_COVARIANCE_ENTRY = 64
-# Given weights must sum to 1 within this, which leaves room for float32.
-_WEIGHT_SUM_TOLERANCE = 1e-5
 
 
-def _check_weights(name: str, weights: np.ndarray) -> None:
-    if weights.min() < 0 or abs(weights.sum(dtype=float) - 1) > _WEIGHT_SUM_TOLERANCE:
-        raise ValueError(f"{name} must be non-negative and sum to 1")
+def checked_rows(X: Data, sample_weight: ArrayLike | None = None) -> CheckedRows:
+    """Return X as dense rows, in which NaN is a missing value."""
+    return check_values(refuse_sparse(as_rows(X, sample_weight), "GaussianMixture"), allow_nan=True)
 
 
-def _total_log_density(block: Block, mixture: Gaussians) -> float:
-    return block.total(posterior(block.X, mixture, False).log_densities.astype(float, copy=False))
+def _block_posterior(block: Block, mixture: Gaussians, gapped: bool, everything: bool) -> Posterior:
+    return (posterior_with_gaps if gapped else posterior)(block.X, mixture, everything)
+
+
+def _total_log_density(block: Block, mixture: Gaussians, gapped: bool) -> float:
+    densities = _block_posterior(block, mixture, gapped, False).log_densities
+    return block.total(densities.astype(float, copy=False))
 
 
 class GaussianMixture(Estimator):
-    """A mixture of Gaussians, fitted by EM.
+    """A mixture of Gaussians, fitted by EM. NaN is a missing value in every method.
 
     Parameters
     ----------
     n_components : int
     covariance_type : "full", "tied", "diag" or "spherical"
     tol : float
-        Stop when the log-likelihood per row changes by less than this.
+        Stop when the log-likelihood that is left to gain is below this for each hundredth row, or
+        for 100 rows if that is more. From a start of your own with no search, EM is not
+        accelerated, and stops when a step gains less than this per row. With 0 it takes `max_iter`
+        plain steps.
     reg_covar : float or None
         A number is added to each covariance's diagonal. With None, no component may be narrower
-        in any direction than 1e-6 of the columns' variances.
+        in any direction than 1e-6 of the columns' variances, or than their rounding can show.
     max_iter : int
     n_init : int
         Starts to try, keeping the likeliest.
+    search : float or "auto"
+        The work spent on finding a good start, as a multiple of the usual. 0 turns it off. "auto"
+        is 1, and 0 if you give any part of the start or it is a warm one.
     init_params : "kmeans", "k-means++", "random_from_data", "random" or array (k, n_features)
         Rows go to the nearest centre, and one M step follows. The first three find centres in
-        standardised columns. "random" deals the rows out at random.
+        standardised columns, and a search tries "kmeans" in other views too. "random" deals the
+        rows out at random.
     weights_init, means_init, precisions_init : array or None
         Take the place of what that M step gives. Given means are also its centres.
     random_state : int, Generator, RandomState or None
@@ -92,6 +105,7 @@ class GaussianMixture(Estimator):
     """
 
     _estimator_type = "density_estimator"
+    _input_tags: ClassVar = {"allow_nan": True}
     _name_in_file = "GaussianMixture"
     _arrays: ClassVar = {
         "means_": ArrayAttribute("kd"),
@@ -121,6 +135,7 @@ class GaussianMixture(Estimator):
         reg_covar: float | None = None,
         max_iter: int = 100,
         n_init: int = 1,
+        search: float | str = "auto",
         init_params: str | ArrayLike = "kmeans",
         weights_init: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
@@ -138,6 +153,7 @@ class GaussianMixture(Estimator):
         self.reg_covar = reg_covar
         self.max_iter = max_iter
         self.n_init = n_init
+        self.search = search
         self.init_params = init_params
         self.weights_init = weights_init
         self.means_init = means_init
@@ -160,7 +176,7 @@ class GaussianMixture(Estimator):
 
     @fitting
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        self._fit_rows(check_rows(X, sample_weight))
+        self._fit_rows(checked_rows(X, sample_weight))
         if self.tol and 0 < self.max_iter == self.n_iter_ and not self.converged_:
             message = (
                 f"EM has not converged in max_iter={self.max_iter} iterations: raise it or tol"
@@ -168,23 +184,29 @@ class GaussianMixture(Estimator):
             warn_of_convergence(message)
         return self
 
-    def _fit_rows(self, rows: Rows) -> Self:
-        refuse_sparse(rows, "GaussianMixture")
+    def _fit_rows(self, checked: CheckedRows, smaller: GaussianMixture | None = None) -> Self:
+        """Fit checked rows. A `smaller` mixture of them is grown into one more start to try."""
+        rows, form = checked.rows, self._form_to_fit()
         check_choice("warm_start", self.warm_start, [False, True])
         k = check_group_count("n_components", self.n_components, rows.n_rows)
-        size = _BYTES_PER_COVARIANCE_ENTRY * math.prod(
-            self._form_to_fit().shape(k, rows.n_features)
-        )
+        size = _BYTES_PER_COVARIANCE_ENTRY * math.prod(form.shape(k, rows.n_features))
         check_memory(size, f"A mixture of {k} {self.covariance_type} covariances")
+        tol, rng = check_non_negative("tol", self.tol), check_seed(self.random_state)
         with one_blas_thread():
-            units = measure_units(rows)
-            run = self._new_run(rows, units)
+            problem = self._problem(checked, measure_units(rows, checked.traits.has_nan))
             if self.warm_start and self.__sklearn_is_fitted__():
                 self._check_summary_holds()
-                starts: Iterable[Parameters] = [self._fitted_parameters(self._check_columns(rows))]
+                self._check_columns(rows)
+                plan, n_init = Starts(k, "kmeans", self._fitted_parameters()._asdict()), 1
             else:
-                rng, n_init = check_seed(self.random_state), check_count("n_init", self.n_init)
-                starts = (self._start(run, rows, units, i == 0, rng) for i in range(n_init))
+                plan, n_init = Starts.of(self, problem, k), check_count("n_init", self.n_init)
+            effort, seed = (
+                search_effort(self.search, plan.is_given),
+                smaller and smaller._fitted_parameters(),
+            )
+            plain = not tol or (plan.is_given and not effort)
+            run = (EM if plain else AcceleratedEM)(problem, tol)
+            starts = (plan.find(run, problem, effort, rng, seed) for _ in range(n_init))
             self._keep_best(run, rows, starts, rows.float_type)
         return self
 
@@ -194,35 +216,45 @@ class GaussianMixture(Estimator):
     ) -> Self:
         """Learn from one more batch. The loss and convergence then describe that batch.
 
-        EM runs on the batch while earlier rows count through their summed moments. The first
-        batch is an ordinary fit.
+        EM runs on the batch while earlier rows count through their summed moments. If the batch
+        holds a new group, the search frees a component for it. The first batch is an ordinary fit.
         """
         if not self.__sklearn_is_fitted__():
             return self.fit(X, sample_weight=sample_weight)
         self._check_summary_holds()
-        rows, earlier = self._new_rows(X, sample_weight), self._summary.statistics
+        checked, earlier = self._checked_rows(X, sample_weight), self._summary.statistics
+        rows, start = checked.rows, self._fitted_parameters()
+        effort, tol = search_effort(self.search, False), check_non_negative("tol", self.tol)
         with one_blas_thread():
-            units = self._summary.units if earlier else measure_units(rows)
-            work_type = np.promote_types(units.work_type, rows.float_type)
-            run = self._new_run(rows, units._replace(work_type=work_type), earlier)
-            self._keep_best(run, rows, [self._fitted_parameters(rows)], self.means_.dtype)
+            if earlier is None:
+                problem = self._problem(checked, measure_units(rows, checked.traits.has_nan))
+            else:
+                problem = self._problem(checked, with_batch(self._summary.units, rows))
+                if effort and len(self.means_) > 1:
+                    rng = check_seed(self.random_state)
+                    start, earlier = regrouped(problem, start, earlier, effort, rng)
+            self._keep_best(EM(problem, tol, earlier), rows, [start], self.means_.dtype)
         return self
 
-    def _check_columns(self, rows: Rows) -> Rows:
-        return super()._check_columns(refuse_sparse(rows, "GaussianMixture"))
+    def _checked_rows(self, X: Data, sample_weight: ArrayLike | None = None) -> CheckedRows:
+        """Check data given to a fitted model."""
+        checked = checked_rows(X, sample_weight)
+        self._check_columns(checked.rows)
+        return checked
 
-    def _new_run(self, rows: Rows, units: Units, earlier: Statistics | None = None) -> EM:
+    def _problem(self, checked: CheckedRows, units: Units) -> Problem:
         if self.reg_covar is not None:
             check_non_negative("reg_covar", self.reg_covar)
-        tol = check_non_negative("tol", self.tol)
-        return EM(rows, self._form_to_fit(), units, self.reg_covar, tol, earlier)
+        gapped = checked.traits.has_nan
+        return Problem(checked.rows, gapped, self._form_to_fit(), units, self.reg_covar)
 
     def _keep_best(
         self, run: EM, rows: Rows, starts: Iterable[Parameters], dtype: np.dtype
     ) -> None:
         max_iter, best = check_count("max_iter", self.max_iter, least=0), None
         check_count("verbose_interval", self.verbose_interval)
-        for run.parameters in starts:
+        for start in starts:
+            run.start_from(start)
             with watching(self) as watch:
                 outcome = iterate(run, max_iter, watch)
             if best is None or outcome.losses[-1] < best[0].losses[-1]:
@@ -251,7 +283,7 @@ class GaussianMixture(Estimator):
     def _reconcile(self, edits: Edits) -> MixtureSummary:
         values, edited, _, summary, k, d = edits
         if "weights_" in edited:
-            _check_weights("weights_", values["weights_"])
+            check_mixing_weights("weights_", values["weights_"])
         if given := {name: values[name] for name in MATRICES if name in edited & values.keys()}:
             check_matrix_shapes(form := self._form_to_fit(), given, k, d)
             with one_blas_thread():
@@ -285,7 +317,7 @@ class GaussianMixture(Estimator):
         for name in (state.keys() & MATRICES) - self._edited:
             frozen(state[name])
 
-    def _fitted_parameters(self, rows: Rows) -> Parameters:
+    def _fitted_parameters(self) -> Parameters:
         if (self.n_components, self.covariance_type) != (
             len(self.means_),
             self._summary.covariance_type,
@@ -295,51 +327,10 @@ class GaussianMixture(Estimator):
                 f"{len(self.means_)} components of type {self._summary.covariance_type!r}"
             )
         matrices = self.covariances_, self.precisions_cholesky_
-        stacked = (self._form.stacked(matrix, rows.n_features) for matrix in matrices)
+        stacked = (self._form.stacked(matrix, self.n_features_in_) for matrix in matrices)
         return Parameters(
             *(np.array(part, float) for part in (self.weights_, self.means_, *stacked))
         )
-
-    def _given_parameters(self, k: int, n_features: int) -> dict[str, np.ndarray]:
-        given, form = {}, self._form_to_fit()
-        if self.weights_init is not None:
-            given["weights"] = weights = check_array(self.weights_init, "weights_init", (k,))
-            _check_weights("weights_init", weights)
-        if self.means_init is not None:
-            given["means"] = check_array(self.means_init, "means_init", (k, n_features))
-        if self.precisions_init is not None:
-            matrices = check_array(
-                self.precisions_init, "precisions_init", form.shape(k, n_features)
-            )
-            try:
-                given["covariances"] = form.invert(form.stacked(matrices, n_features))
-                given["factors"] = form.factors(given["covariances"])
-            except Singular as component:
-                raise ValueError(
-                    f"precisions_init is not symmetric positive definite for component {component}"
-                ) from None
-        return given
-
-    def _start(
-        self, run: EM, rows: Rows, units: Units, is_first: bool, rng: np.random.Generator
-    ) -> Parameters:
-        k = check_group_count("n_components", self.n_components, rows.n_rows)
-        given, method = self._given_parameters(k, rows.n_features), self.init_params
-        if isinstance(method, str):
-            check_choice("init_params", method, NAMED_STARTS)
-        if len(given) == len(Parameters._fields):
-            return Parameters(**given)
-        if not isinstance(method, str):
-            centres, label = given_start(
-                rows, check_array(method, "init_params", (k, rows.n_features))
-            )
-        elif "means" in given:
-            centres, label = given_start(rows, given["means"])
-        else:
-            # k-means' search mostly ends in the same place, so later starts do without it.
-            centres, label = named_start(method, rows, k, units, is_first, rng)
-        run.start_from_labels(label, centres)
-        return run.parameters._replace(**given)
 
     def _factors(self) -> np.ndarray:
         return self._form.stacked(self.precisions_cholesky_, self.n_features_in_)
@@ -348,32 +339,42 @@ class GaussianMixture(Estimator):
         work_type = np.result_type(rows.float_type, self.means_.dtype, self._summary.work_type)
         return encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
 
-    def _posterior(self, rows: Rows, part: str) -> np.ndarray:
-        dtype, mixture = np.promote_types(rows.float_type, self.means_.dtype), self._mixture(rows)
-        everything = part == "responsibilities"
-        found = rows.collect(lambda block: getattr(posterior(block.X, mixture, everything), part))
+    def _posterior(self, X: Data, part: str) -> np.ndarray:
+        rows, traits = self._checked_rows(X)
+        job = self._mixture(rows), traits.has_nan, part == "responsibilities"
+        found = rows.collect(lambda block: getattr(_block_posterior(block, *job), part))
+        dtype = np.promote_types(rows.float_type, self.means_.dtype)
         return found if part == "labels" else found.astype(dtype, copy=False)
 
-    def _posteriors(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return what `predict`, `score_samples` and `predict_proba` give, from one pass."""
-        rows = self._new_rows(X)
-        found = posterior(rows.collect(lambda block: block.X), self._mixture(rows), True)
-        return found.labels, found.log_densities, found.responsibilities
+    def _posteriors(self, X: np.ndarray) -> Posterior:
+        """Return what `score_samples`, `predict` and `predict_proba` give, from one pass."""
+        rows, traits = self._checked_rows(X)
+        parts = rows.map(_block_posterior, self._mixture(rows), traits.has_nan, True)
+        return Posterior(*map(stack, zip(*parts, strict=True)))
+
+    @per_row
+    def impute(self, X: Data) -> np.ndarray:
+        """A copy of X in which each NaN is its mean under the mixture, given the rest of its row."""
+        rows, traits = self._checked_rows(X)
+        dtype, mixture = rows.float_type, self._mixture(rows)
+        if not traits.has_nan:
+            return rows.collect(lambda block: block.X.astype(dtype))
+        return rows.collect(lambda block: impute(block.X, mixture))
 
     @per_row
     def score_samples(self, X: Data) -> np.ndarray:
-        """The log-density at each row."""
-        return self._posterior(self._new_rows(X), "log_densities")
+        """The log-density of each row's observed values."""
+        return self._posterior(X, "log_densities")
 
     @per_row
     def predict_proba(self, X: Data) -> np.ndarray:
         """Each component's probability for each row: (n_samples, n_components)."""
-        return self._posterior(self._new_rows(X), "responsibilities")
+        return self._posterior(X, "responsibilities")
 
     @per_row
     def predict(self, X: Data) -> np.ndarray:
         """The most probable component of each row."""
-        return self._posterior(self._new_rows(X), "labels")
+        return self._posterior(X, "labels")
 
     def fit_predict(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
@@ -383,9 +384,9 @@ class GaussianMixture(Estimator):
     @reading
     def _log_likelihood(self, X: Data, sample_weight: ArrayLike | None) -> tuple[float, float]:
         """Return the rows' total log-likelihood and their total weight."""
-        rows = self._new_rows(X, sample_weight)
-        mixture = self._mixture(rows)
-        return rows.summarise(_total_log_density, mixture), rows.total_weight
+        rows, traits = self._checked_rows(X, sample_weight)
+        total = rows.summarise(_total_log_density, self._mixture(rows), traits.has_nan)
+        return total, rows.total_weight
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-density of the rows."""

@@ -8,6 +8,9 @@ from .covariances import FORMS
 from .em import Statistics
 from .units import Units
 
+# A smaller share of the rows' squared distances than this is only rounding.
+_LEAST_SHORTFALL = 1e-7
+
 
 class MixtureSummary(NamedTuple):
     """The names of these fields are part of the model file.
@@ -40,6 +43,18 @@ class MixtureSummary(NamedTuple):
         scatter = {"full": (k, d, d), "tied": (1, d, d)}.get(self.covariance_type, (k, d))
         columns = dict.fromkeys(("column_means", "column_deviations", "variance_floor"), (d,))
         return {**columns, "masses": (k,), "means": (k, d), "scatter": scatter}
+
+    def floor_gain(self) -> float:
+        """Return what twice the log-likelihood gains from rows that are narrower than the floor.
+
+        Rows as wide as their covariance have a mean squared distance of d. Any shortfall is owed
+        to rounded or repeated values, on which a component sits more exactly than they were known.
+        """
+        form = FORMS[self.covariance_type]
+        factors = form.factors(form.covariances(self.scatter, self.masses), self.variance_floor)
+        expected = self.masses.sum() * self.means.shape[1]
+        shortfall = expected - (form.precisions(factors) * self.scatter).sum()
+        return float(shortfall) if shortfall > _LEAST_SHORTFALL * expected else 0.0
 
     def as_if_drawn_from(
         self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, added: float

@@ -1,0 +1,1 @@
+"""The search for a mixture's start, on a sample. `outline.py` puts its parts together."""

@@ -1,0 +1,94 @@
+"""The rows on which a mixture's start is sought, in standardised columns."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ....kernels.mixture.density import Gaussians, encode_gaussians, posterior
+from ....kernels.mixture.patterns import impute, pattern_order
+from ....rows import read_only
+from ...kmeans.sampling import Measure, draw_by_error, random_rows
+from ..covariances import Spherical
+from ..em import Problem
+from ..units import RELATIVE_FLOOR
+
+# A sample has this many rows for each component and for each of its features, and at least this
+# many in all.
+_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE, _LEAST_ROWS = 96, 8, 1536
+# Large data pays for a larger sample: one row in this many, up to this many times the usual size.
+_ROWS_PER_SAMPLED_ROW, _MOST_GROWTH = 32, 4
+# A row's chance to be drawn grows with its distance from the nearest of this many random rows.
+_ROUGH_CENTRES = 8
+# With a blur of one floor, a fair flag is as likely split as whole. With two it is better whole.
+_FLOORS_PER_BLUR = 2
+# Float32 sums leave a standardised variance uncertain by about this much, as long as no value is
+# further out than this.
+_FLOAT32_BLUR, _FLOAT32_REACH = 1e-5, 100
+
+
+class Sample(NamedTuple):
+    X: np.ndarray  # (x − origin) / scales, in the order of the patterns of gaps
+    weights: np.ndarray  # with a mean of 1, or empty if all are equal
+    gapped: bool
+    origin: np.ndarray
+    scales: np.ndarray
+    blur: np.ndarray  # the variance in each column of X that no component may be narrower than
+
+    def all_weights(self) -> np.ndarray:
+        return self.weights if self.weights.size else np.ones(len(self.X))
+
+    def filled(self, mixture: Gaussians | None = None) -> np.ndarray:
+        """Return X with each gap at its mean under the mixture, or else at its column's mean."""
+        if not self.gapped:
+            return self.X
+        return read_only(np.nan_to_num(self.X) if mixture is None else impute(self.X, mixture))
+
+
+def size_for(n_components: int, n_rows: int, n_features: int) -> int:
+    usual = max(n_components * (_ROWS_PER_COMPONENT + _ROWS_PER_FEATURE * n_features), _LEAST_ROWS)
+    return min(max(n_rows // _ROWS_PER_SAMPLED_ROW, usual), _MOST_GROWTH * usual)
+
+
+def _errors(rough: Gaussians, means: np.ndarray | None, X: np.ndarray) -> np.ndarray:
+    """Return about half the squared distance to the nearest centre. Gaps take the `means`."""
+    X = X if means is None else read_only(np.where(np.isnan(X), means.astype(X.dtype), X))
+    errors = np.subtract(rough.offsets[0], posterior(X, rough, False).log_densities, dtype=float)
+    return np.maximum(errors, 0, out=errors)
+
+
+def draw_rows(
+    problem: Problem, size: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return about `size` of the rows, in their own units, and their weights."""
+    rows, units = problem.rows, problem.units
+
+    def rough_model() -> Measure:
+        centres = random_rows(rows, _ROUGH_CENTRES, rng)
+        centres = np.where(np.isnan(centres), units.mean, centres)
+        scales = np.tile(1 / units.deviations, (_ROUGH_CENTRES, 1))
+        rough = encode_gaussians(np.ones(_ROUGH_CENTRES), centres, scales, units.work_type)
+        return functools.partial(_errors, rough, units.mean if problem.gapped else None)
+
+    return draw_by_error(rows, size, rough_model, rng)
+
+
+def standardised(problem: Problem, X: np.ndarray, weights: np.ndarray) -> Sample:
+    mean, scales, floor, _ = problem.units
+    # Far groups, which alone lower the floor, leave float32 too few digits for each group.
+    narrow = (floor >= RELATIVE_FLOOR / 2 * scales**2).all()
+    if isinstance(problem.form, Spherical):  # its model holds only if all columns share one scale
+        scales = np.full_like(scales, np.sqrt(np.mean(scales**2)))
+    if problem.gapped:
+        order = pattern_order(X)
+        X, weights = X[order], weights[order] if weights.size else weights
+    X, blur = (X - mean) / scales, (_FLOORS_PER_BLUR * floor + (problem.reg_covar or 0)) / scales**2
+    if narrow and not (abs(X) > _FLOAT32_REACH).any():
+        X, blur = X.astype(np.float32), blur + _FLOAT32_BLUR * (not problem.form.is_diagonal)
+    weights = weights / weights.mean() if weights.size else weights
+    return Sample(read_only(X), weights, problem.gapped, mean, scales, blur)
+
+
+def draw_sample(problem: Problem, n_components: int, rng: np.random.Generator) -> Sample:
+    size = size_for(n_components, problem.rows.n_rows, problem.rows.n_features)
+    return standardised(problem, *draw_rows(problem, size, rng))

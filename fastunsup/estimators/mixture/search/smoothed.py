@@ -1,0 +1,100 @@
+"""EM on a sample, under an objective that a search cannot cheat.
+
+The plain likelihood rewards a component that collapses onto a few rows or onto a rounded value,
+and a good search would find every such trick. Two changes remove the reward. Each row is blurred
+by the floor, as rounding blurs it. And each component holds one more row, whose scatter is that of
+a typical component.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ....kernels.linalg.moments import moments
+from ....kernels.mixture.density import Gaussians, Posterior, encode_gaussians, posterior
+from ....kernels.mixture.em_pass import em_pass
+from ....kernels.mixture.patterns import em_pass_with_gaps, posterior_with_gaps
+from ..covariances import FORMS, Full, Singular
+from ..em import Parameters, Statistics, centred
+from .sample import Sample
+
+# A climb ends when a step gains less than this for each row.
+_SETTLED = 5e-4
+
+
+class Trial(NamedTuple):
+    loss: float
+    parameters: Parameters
+    mixture: Gaussians  # the parameters as kernels read them
+    statistics: Statistics  # of the rows under them, with a scatter for each component
+    settled: bool
+
+
+class SmoothedEM:
+    def __init__(self, sample: Sample, form: Full) -> None:
+        self.sample, self.form, self.n_passes = sample, form, 0
+        self.own_form = FORMS["diag" if form.is_diagonal else "full"]  # unshared and unaveraged
+        self.enough = _SETTLED * len(sample.X)
+        self._blur = sample.blur if form.is_diagonal else np.diag(sample.blur)
+        self.typical = self._blur
+        self._last: tuple[Trial, Posterior] | None = None
+
+    def labelled(self, X: np.ndarray, labels: np.ndarray, k: int) -> Statistics:
+        """Return the statistics of each label's rows. X is the sample with its gaps filled."""
+        members = np.zeros(k, int)
+        members[labels] = np.arange(len(labels))
+        # Sums about one of a group's own rows keep their digits.
+        summed = moments(X, self.sample.weights, X[members], labels, self.form.is_diagonal)
+        return centred(self.own_form, summed, X[members], len(X))
+
+    def learn_typical(self, statistics: Statistics) -> None:
+        """Take the extra row's scatter from the tighter half of the rows, which no outlier sways."""
+        masses, _, scatter = statistics
+        variances = self.own_form.diagonals(scatter) / masses[:, None] + self.sample.blur
+        order = np.log(variances).sum(axis=1).argsort()
+        tight = order[: masses[order].cumsum().searchsorted(masses.sum() / 2) + 1]
+        self.typical = scatter[tight].sum(axis=0) / masses[tight].sum()
+
+    def parameters(self, statistics: Statistics, form: Full | None = None) -> Parameters:
+        (masses, means, scatter), form = statistics, form or self.form
+        covariances = form.covariances(form.pooled(scatter + self.typical), masses + 1)
+        covariances += self._blur.mean() if form is FORMS["spherical"] else self._blur
+        try:
+            factors = form.factors(covariances)
+        except Singular:
+            factors = form.factors(covariances, self.sample.blur)
+        return Parameters(masses / masses.sum(), means, covariances, factors)
+
+    def encoded(self, parameters: Parameters) -> Gaussians:
+        weights, means, _, factors = parameters
+        mixture = encode_gaussians(weights, means, factors, self.sample.X.dtype)
+        # Blurring a row by D lowers its mean log-density by tr(Σ⁻¹D) / 2.
+        mixture.offsets[:] -= self.form.thinness(factors, self.sample.blur) / 2
+        return mixture
+
+    def _extra_rows_loss(self, parameters: Parameters) -> float:
+        form, factors = self.form, parameters.factors
+        distances = (form.precisions(factors) * (self.typical + self._blur)).sum()
+        total = distances / 2 - np.log(form.diagonals(factors)).sum()
+        return total * len(parameters.weights) / len(factors)
+
+    def climb(self, statistics: Statistics, most_steps: int) -> Trial:
+        X, weights, gapped, *_ = self.sample
+        run, loss = em_pass_with_gaps if gapped else em_pass, np.inf
+        for _ in range(most_steps):
+            mixture = self.encoded(parameters := self.parameters(statistics))
+            before, (loss, summed) = loss, run(X, weights, mixture, self.form.is_diagonal)
+            old, statistics = statistics, centred(self.own_form, summed, mixture.means, len(X))
+            self.n_passes += 1
+            still = abs(statistics.masses - old.masses).sum() < 1e-2 and not gapped
+            if settled := still or before - loss < self.enough:
+                break
+        loss += self._extra_rows_loss(parameters)
+        return Trial(loss, parameters, mixture, statistics, settled)
+
+    def posterior(self, trial: Trial) -> Posterior:
+        """Return the sample's posterior under a trial. The last one is kept, as moves share it."""
+        if self._last is None or self._last[0] is not trial:
+            run = posterior_with_gaps if self.sample.gapped else posterior
+            self._last = trial, run(self.sample.X, trial.mixture, True)
+        return self._last[1]
