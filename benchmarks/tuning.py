@@ -93,7 +93,7 @@ _SMALL_FITS = [lloyd(8, 5000, 16), lloyd(16, 30_000, 16), nmf(8, 1000, 100)]
 _SCATTERS = [pca(4, 1000, 100), pca(4, 1000, 400), pca(4, 40_000, 300), pca(4, 20_000, 800)]
 _SWEEPS = [nmf(16, 10_000, 1000), nmf(16, 5000, 500, beta_loss=1)]
 _INT16 = [predict(k, 200_000, d) for k, d in ((12, 64), (48, 64), (256, 64), (256, 10), (256, 32))]
-_MIXTURES = [em(8, 100_000, d) for d in (2, 5, 8, 12)]
+_MIXTURES = [em(8, 100_000, d) for d in (2, 8, 16, 40)]
 
 # Block sizes are tried on both sides of their value, with the given factor.
 BLOCK_SIZES = {
@@ -112,6 +112,10 @@ BLOCK_SIZES = {
     "RECONSTRUCTION_BAND_ROWS": (2, [pca(32, 10_000, 500, method="inverse_transform")]),
     "BOUNDS_RUN_ROWS": (4, [lloyd(128, 1_000_000, 16)]),
     "TALLY_RUN_ROWS": (4, [lloyd(8, 1_000_000, 16)]),
+    "BAND_MOST_PANELS": (2, _MIXTURES),
+    "BAND_BYTES": (8, _MIXTURES),
+    "BAND_PANELS_PER_SUM": (3, _MIXTURES),
+    "QUEUED_ROW_VECTORS_PER_SUM": (2, _MIXTURES),
     "EIGH_WORK_PER_THREAD": (16, [em(64, 100, 40)]),
     "SWEEP_DEPTH": (2, _SWEEPS),
     "SWEEP_BAND": (4, _SWEEPS),
@@ -145,8 +149,7 @@ CROSSOVERS = {
     "LEAST_PASS_WORK_FOR_THREADS": [
         Job("KMeans", {"n_clusters": k}, "fit", n, 16) for k, n in ((8, 1000), (128, 20_000))
     ],
-    "LANE_MOMENTS_MOST_FEATURES": _MIXTURES,
-    "LANE_PAIRS_PER_QUEUED_ROW": _MIXTURES,
+    "QUEUED_ROW_VECTORS": _MIXTURES,
     "NNLS_MOST_RANK_BY_LANE": [nmf(k, 10_000, 100, method="transform") for k in (8, 24, 64)],
 }
 

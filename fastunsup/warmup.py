@@ -42,7 +42,11 @@ def _kmeans(dtype: str) -> None:
 
 def _gmm(dtype: str) -> None:
     kinds = "full", "tied", "diag", "spherical"
-    _use(_rows(200, 4, dtype), *(GaussianMixture(2, covariance_type=kind) for kind in kinds))
+    X = _rows(3000, 4, dtype)
+    for rows in X, np.where(X < 0.1, np.nan, X):
+        _use(rows, *(GaussianMixture(2, covariance_type=kind) for kind in kinds))
+        _use(rows, GaussianMixture(2, search=0))
+        GaussianMixture(2).partial_fit(rows).partial_fit(rows).impute(rows)
 
 
 def _pca(dtype: str) -> None:

@@ -173,7 +173,11 @@ def test_a_pca_built_from_its_attributes(X):
 
 def test_a_fit_that_raises_its_warning_still_takes_its_column_names(X):
     frame = pd.DataFrame(X, columns=list("abcdef"))
-    model = GaussianMixture(3, random_state=0).fit(frame).set_params(max_iter=1)
+    model = (
+        GaussianMixture(3, random_state=0)
+        .fit(frame)
+        .set_params(max_iter=1, search=0, tol=1e-12, n_components=6)
+    )
     with pytest.raises(ConvergenceWarning):
         model.fit(frame[["b", "a"]])
     assert model.feature_names_in_.tolist() == ["b", "a"]

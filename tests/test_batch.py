@@ -118,6 +118,8 @@ def test_missing_values(frame, capsys):
     assert "in.csv, line 12, column c: the value is empty" in capsys.readouterr().err
     assert not Path("out").exists()
     for command, n_empty in (
+        ("gmm", 0),
+        ("gmm --standardize", 0),
         ("gmm --missing skip", 1),
         ("pca --missing mean", 0),
         ("nmf --missing keep", 0),
@@ -127,6 +129,20 @@ def test_missing_values(frame, capsys):
         assert Path("again.csv").read_text() == Path("out/rows.csv").read_text()
         empty = pd.read_csv("again.csv").iloc[:, 1].isna()
         assert empty.sum() == empty[9] == summary()["n_rows_skipped"] == n_empty
+
+
+def test_a_mixture_takes_gaps(frame, capsys):
+    known = frame.loc[9, "c"]
+    frame.loc[9, "c"] = np.nan
+    frame.to_csv("in.csv", index=False)
+    run("gmm in.csv --id name -k 3 --standardize -o out")
+    imputed = load("out/model.npz").impute(frame.drop(columns="name"))
+    assert imputed[9, 2] == pytest.approx(known, abs=4)
+    assert main(["gmm", "in.csv", "--id", "name", "-k", "3", "--pca", "2", "-o", "new"]) == 1
+    assert "line 12, column c: the value is empty" in capsys.readouterr().err
+    frame.assign(c=np.nan).to_csv("in.csv", index=False)
+    assert main(["gmm", "in.csv", "--id", "name", "-k", "3", "-o", "new"]) == 1
+    assert "column c: every value is empty" in capsys.readouterr().err
 
 
 def test_a_folder_of_images(frame):

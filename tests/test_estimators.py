@@ -35,7 +35,8 @@ def test_bad_entry_is_located(model, X, value):
     model.fit(X)
     X[17, 4] = value
     factorises = isinstance(model, NMF | RobustNMF)
-    if np.isnan(value) if factorises else value == -1:
+    takes_gaps = factorises or isinstance(model, GaussianMixture)
+    if takes_gaps if np.isnan(value) else value == -1 and not factorises:
         assert np.isfinite(apply(model.fit(X), X)).all()
         return
     for call in model.fit, lambda X: apply(model, X):

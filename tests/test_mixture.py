@@ -96,7 +96,7 @@ def test_integer_weights_are_repeats(kind, rng):
 
 def test_partial_fit(kind, rng):
     X = blobs(rng, 3000, 3, 3, spread=2.5)
-    for k, tolerance in (1, 1e-12), (3, 1e-3):
+    for k, tolerance in (1, 1e-12), (3, 5e-3):
         whole, stream = (GaussianMixture(k, covariance_type=kind, random_state=0) for _ in "ab")
         for batch in np.split(X, [300, 301, 1000, 2000]):
             stream.partial_fit(batch)

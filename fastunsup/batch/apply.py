@@ -7,8 +7,10 @@ from typing import IO, Any
 
 from tqdm.auto import tqdm
 
+from ..estimators.mixture import GaussianMixture
 from ..estimators.model_file.reading import read_model
 from ..estimators.nmf.base import Factorisation
+from ..estimators.preprocessed import Preprocessed
 from ..io.atomic import atomic_write, refuse_to_overwrite
 from ..io.tables import Chunk, Table
 from ..io.tables.writers import WRITERS
@@ -53,7 +55,9 @@ def apply_model(path: Path, inputs: Inputs, output: Path) -> None:
     bare(model).set_params(n_threads=None)
     factorises, saved = isinstance(bare(model), Factorisation), notes.get("missing", "error")
     saved = "error" if table.sparse else saved
-    if (missing := inputs.missing or saved) not in ("error", "skip", saved, "keep" * factorises):
+    reduces = isinstance(model, Preprocessed) and model.steps.pca is not None
+    takes_gaps = factorises or (isinstance(bare(model), GaussianMixture) and not reduces)
+    if (missing := inputs.missing or saved) not in ("error", "skip", saved, "keep" * takes_gaps):
         raise ValueError(f"--missing {missing} needs a model that was fitted with it")
     if table.sparse and missing != "error":
         raise ValueError("--missing does not apply to sparse input")

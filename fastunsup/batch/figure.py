@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import plots
+from ..estimators.mixture import GaussianMixture
 from ..estimators.pca import PCA
 from ..report import charts
 from .fitters import Fitted
@@ -45,7 +46,8 @@ def draw(fitted: Fitted, sample: np.ndarray, shape: tuple[int, int] | None) -> b
         first = int(len(losses) > 3 and hasattr(model, "components_"))
         charts.curve(np.arange(first, len(losses)), losses[first:], "Iteration", name, left)
     if hasattr(model, "predict"):
-        _view(sample, model.predict(sample), right)
+        whole = model.impute(sample) if isinstance(model, GaussianMixture) else sample
+        _view(whole, model.predict(sample), right)
     elif shape and shape[0] * shape[1] == model.n_features_in_:
         images = charts.stretched(model.components_[:_MOST_COMPONENTS]).reshape(-1, *shape)
         charts.mosaic(images, right, _MOSAIC_COLUMNS).set_title("Components")

@@ -14,6 +14,7 @@ from ..estimators.model_file.writing import pack_model
 from ..estimators.preprocessed import Preprocessed, Steps, learn_steps
 from ..host import versions
 from ..io.atomic import atomic_writes, refuse_to_overwrite
+from ..io.tables import Chunk, Table
 from ..io.tables.writers import WRITERS
 from ..rows import Rows
 from .apply import check_format, counted, write_scores
@@ -55,6 +56,27 @@ def _earlier_model(job: Job, inputs: Inputs) -> tuple[Any, dict[str, Any]]:
     if job.params.get("covariance_type", kind) != kind:
         raise ValueError(f"{job.init} was fitted with --covariance {kind}, which stays")
     return model, notes
+
+
+def _missing(job: Job, inputs: Inputs, earlier: Any, notes: dict[str, Any], sparse: bool) -> str:
+    """Return what to do with empty cells. A mixture keeps them, unless PCA comes first."""
+    reduces = job.pca or (isinstance(earlier, Preprocessed) and earlier.steps.pca)
+    if reduces and inputs.missing == "keep":
+        raise ValueError("--pca needs whole rows: use --missing mean or skip")
+    usual = "keep" if job.kind == "gmm" and not reduces and not sparse else "error"
+    return inputs.missing or notes.get("missing", usual)
+
+
+def _refuse_empty_columns(chunks: list[Chunk], table: Table) -> None:
+    empty = np.arange(len(table.names))
+    for chunk in chunks:
+        empty = empty[np.isnan(chunk.X[:1, empty]).all(axis=0)]
+        empty = empty[np.isnan(chunk.X[:, empty]).all(axis=0)]
+    if chunks and len(empty):
+        raise ValueError(
+            f"{table.first.path}, column {table.names[empty[0]]}: every value is empty or NaN. "
+            "Leave it out with --columns or --id"
+        )
 
 
 def _prepare(rows: Rows, job: Job, earlier: Any, missing: str) -> tuple[Steps, Rows]:
@@ -117,7 +139,7 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
         table.select(inputs.columns, inputs.ids, job.weight)
     else:
         find_columns(table, inputs, earlier, notes, job.weight)
-    missing = inputs.missing or notes.get("missing", "error")
+    missing = _missing(job, inputs, earlier, notes, table.sparse)
     if table.sparse and (missing != "error" or job.scheduler):
         raise ValueError("--missing and --scheduler do not apply to sparse input")
     names = ["model.npz", f"rows.{job.format}", *["figure.png"] * job.figure, "summary.json"]
@@ -129,6 +151,8 @@ def fit_model(job: Job, inputs: Inputs, folder: Path) -> dict[str, Any]:
         chunks = hold(
             counted(table.chunks(missing != "error", job.kind != "nmf"), "Reading"), store
         )
+        if (missing == "mean" and not earlier) or (missing, job.kind) == ("keep", "gmm"):
+            _refuse_empty_columns(chunks, table)
         clock.append(time.perf_counter())
         with staged(chunks, store, missing == "skip", job.scheduler) as given:
             steps, rows = _prepare(given, job, earlier, missing)

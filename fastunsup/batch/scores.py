@@ -38,7 +38,7 @@ def _scores(model: Any, X: np.ndarray) -> dict[str, np.ndarray]:
     if isinstance(model, KMeans):
         return dict(zip(("label", "distance"), model._nearest(X), strict=True))
     if isinstance(model, GaussianMixture):
-        densities, labels, chances = model._posteriors(X)
+        densities, labels, chances = model._posterior(X, everything=True)
         return {"label": labels, "log_density": densities} | _numbered("probability", chances, 0)
     if isinstance(model, RobustNMF):
         coordinates, found = np.hsplit(model._coefficients_and_outliers(X), [n_groups(model)])

@@ -59,7 +59,7 @@ def _separator(text: str) -> str:
     return separator
 
 
-def _add_input(parser: argparse.ArgumentParser, missing: list[str]) -> None:
+def _add_input(parser: argparse.ArgumentParser, kind: str) -> None:
     parser.add_argument("inputs", nargs="+", metavar="INPUT", help="files, folders or patterns")
     add = parser.add_argument_group("input").add_argument
     names: dict[str, Any] = {
@@ -70,7 +70,9 @@ def _add_input(parser: argparse.ArgumentParser, missing: list[str]) -> None:
     }
     add("--columns", **names, help="the features: names, numbers from 1, or ranges such as 2..9")
     add("--id", **names, help="columns to carry through to the output")
-    add("--missing", choices=["error", "skip", "mean", *missing], help="for empty cells (error)")
+    choices = ["error", "skip", "mean", *["keep"] * (kind not in ("kmeans", "pca"))]
+    usual = {"gmm": "keep, or error with --pca", "apply": "as in the fit"}.get(kind, "error")
+    add("--missing", choices=choices, help=f"for empty cells ({usual})")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row has names")
     add("--skip-rows", type=whole_number(0), default=0, metavar="N", help="lines to pass over")
     add("--separator", type=_separator, metavar="C", help="a character, tab or space")
@@ -118,7 +120,7 @@ def register(commands: Any) -> None:
         parser = add_command(commands, kind, summary, epilog)
         parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
         _add_model(parser, kind)
-        _add_input(parser, ["keep"] * (kind == "nmf"))
+        _add_input(parser, kind)
         add_seed(parser)
         add = parser.add_argument
         add("--format", choices=["csv", "parquet", "npy"], default="csv", help="of the rows (csv)")
@@ -132,7 +134,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="FILE", help=".csv, .parquet or .npy"
     )
-    _add_input(parser, ["keep"])
+    _add_input(parser, "apply")
     parser.set_defaults(run=_apply)
 
 

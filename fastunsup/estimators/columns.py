@@ -83,8 +83,11 @@ def _observed_sums(block: Block, origin: np.ndarray) -> np.ndarray:
     return np.sum(map_slices(sums, len(block.X), SLICE_ENTRIES // len(origin)), axis=0)
 
 
-def observed_moments(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's mean and variance, passing over NaN."""
+def column_moments(rows: Rows, gapped: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's mean and variance. If the rows are `gapped`, NaN is passed over."""
+    if not gapped:
+        mean, squares, _ = scatter(rows, np.dtype(float), diagonal=True)
+        return mean, squares / rows.total_weight
     weights, first, _ = rows.summarise(_observed_sums, np.zeros(rows.n_features))
     if not weights.all():
         raise ValueError(f"Column {weights.argmin()} (counting from 0) has no value: leave it out")

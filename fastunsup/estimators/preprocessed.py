@@ -10,9 +10,9 @@ from ..rows import Block, Rows
 from ..rows.base import Part
 from .attributes import check_column_names
 from .base import extras_of
-from .columns import scatter
+from .columns import column_moments, is_varying
 from .ecosystem import check_names, column_names
-from .inputs import SparseError, check_rows, is_dask
+from .inputs import SparseError, check_values, is_dask
 from .pca import PCA
 from .validation import check_shape
 lazy from ..rows.on_dask import lazily
@@ -64,26 +64,19 @@ def _stepped(block: Block, steps: Steps) -> Part:
     return steps.apply(block.X), block.weights
 
 
-def _observed_sums(block: Block) -> np.ndarray:
-    seen, weights = block.X == block.X, block.all_weights()
-    return np.array([weights @ np.where(seen, block.X, 0), weights @ seen])
-
-
 def learn_steps(
     rows: Rows, fill: bool, standardize: bool, n_components: float | None
 ) -> tuple[Steps, Rows]:
     """The steps, and the rows after them."""
     steps = Steps()
     if fill:
-        sums, counts = rows.summarise(_observed_sums)
-        if not counts.all():
-            raise ValueError(f"Feature {counts.argmin() + 1} has no value to take a mean of")
-        steps = Steps(fill=sums / counts)
+        steps = Steps(fill=column_moments(rows, gapped=True)[0])
         rows = steps.convert(rows)
     if standardize:
-        columns = scatter(check_rows(rows), np.dtype(float), diagonal=True)
-        scale = columns.deviations(rows.total_weight, rows.total_weight)
-        steps = steps._replace(mean=columns.mean, scale=scale)
+        checked = check_values(rows, allow_nan=True)
+        mean, variances = column_moments(checked.rows, checked.traits.has_nan)
+        scale = np.sqrt(np.where(is_varying(mean, variances), variances, 1))
+        steps = steps._replace(mean=mean, scale=scale)
         rows = steps._replace(fill=None).convert(rows)
     if n_components:
         steps = steps._replace(pca=PCA(n_components).fit(rows))
@@ -112,6 +105,16 @@ class Preprocessed:
         if is_dask(X):
             return lazily(self.prepare, self.prepare(np.ones((1, X.shape[1]), X.dtype))[:0], X)
         return self.steps.apply(X if is_sparse(X) else check_shape(X))
+
+    def impute(self, X: Any) -> Any:
+        """Fill the gaps of X as a mixture's `impute` does, in the original columns."""
+        if self.steps.fill is not None or self.steps.pca is not None:
+            raise ValueError("A model that was fitted with --missing mean or --pca cannot impute")
+        if is_dask(X):
+            return lazily(self.impute, self.impute(np.ones((1, X.shape[1]), X.dtype))[:0], X)
+        imputed, given = self.model.impute(self.prepare(X)), check_shape(X)
+        restored = (imputed * self.steps.scale + self.steps.mean).astype(imputed.dtype)
+        return np.where(np.isnan(given), restored, given)
 
     def __getattr__(self, name: str) -> Any:
         if name in _ROW_METHODS:

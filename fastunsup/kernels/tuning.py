@@ -107,15 +107,18 @@ LEAST_PASS_WORK_FOR_THREADS = 1 << 23
 
 # Mixtures
 
-# Moments are summed with rows along the lanes up to this many features. For 8 overlapping
-# components, the general kernel gave 4.7 at 2 features and 2.8 at 8. This kernel still gave 0.5 at
-# 12 on that data, but its sums grow with the square of the features.
-LANE_MOMENTS_MOST_FEATURES = 8
-# Its sums take a vector each, and at most this many so that they stay in the cache. Not varied.
-LANE_MOMENTS_MOST_SUMS = 2048
-# Queueing a row for the general kernel costs as much as this many products along the lanes. Always
-# queueing gave 2.9 to 5.0 on overlapping components, and never queueing was flat.
-LANE_PAIRS_PER_QUEUED_ROW = 3
+# A pass of EM holds a band of at most this many panels, in at most this many bytes. This group was
+# measured on Zen 3, with 12 components in 3 to 256 features. Half the panels gave up to 1.15, and
+# an eighth of the bytes up to 1.3.
+BAND_MOST_PANELS = 16
+BAND_BYTES = 1 << 17
+# A component's moments come from the whole band, or from its rows one by one, whichever is cheaper.
+# Adding up the lanes of one of the band's sums costs as much as this many more panels. A queued row
+# costs this many vector operations, and this many for each vector of its sums. Always queueing gave
+# up to 3.1 and never queueing up to 3.2. Half or twice the last two gave 1.05 in geometric mean.
+BAND_PANELS_PER_SUM = 3
+QUEUED_ROW_VECTORS = 12
+QUEUED_ROW_VECTORS_PER_SUM = 1.5
 # A thread takes covariances whose eigenproblems add up to this many d³. Flat from 1/16 to 16 times.
 EIGH_WORK_PER_THREAD = 1 << 20
 

@@ -92,7 +92,7 @@ def choose_mixture(
 
     table: list[Candidate] = []
     for kind in dict.fromkeys(kinds):
-        model = None
+        model: Any = None
         for k in counts:
             smaller, seed = model, int(rng.integers(1 << 31))
             model = GaussianMixture(k, covariance_type=kind, random_state=seed, **options)

@@ -15,12 +15,17 @@ from .covariances import Singular
 from .em import EM, Parameters, Problem
 
 # The curvature is learned from this many steps.
-MEMORY = 8
-# What is left to gain must be below `tol` for each of this share of the rows, or of this many.
+_MEMORY = 8
+# An iteration takes up to this many steps, as a cycle of SQUAREM does.
+_STEPS_PER_ITERATION = 3
+# What is left to gain must be below `tol` for each of this share of the rows, or of this many, or
+# of as many as there are parameters, each of which is uncertain by far more.
 _SHARE_OF_ROWS, _LEAST_ROWS = 0.01, 100
-# The prediction is trusted once this many iterations together have also gained that little, or at
+# The prediction is trusted once this many steps together have also gained that little, or at
 # once if it is below this share of the limit.
-_QUIET_ITERATIONS, _SURE_SHARE = 3, 0.003
+_QUIET_STEPS, _SURE_SHARE = 3, 0.003
+# Responsibilities below this multiple of `tol`, taken as at most the second number, are left out.
+_SHARE_PER_TOL, _LOOSEST_TOL = 1e-3, 1e-3
 # What a step adds to EM's own is cut by this factor after a failure, and restored by the other.
 _SHRINK, _GROW = 0.25, 2.0
 _MOST_SHRINKS = 3
@@ -51,27 +56,25 @@ def _place(parameters: Parameters) -> np.ndarray:
 class AcceleratedEM(EM):
     """A step that would lower the likelihood is replaced by EM's own, at the cost of a pass."""
 
-    def __init__(self, problem: Problem, tol: float) -> None:
-        super().__init__(
-            problem, tol * min(max(_SHARE_OF_ROWS, _LEAST_ROWS / problem.rows.n_rows), 1)
-        )
+    def __init__(self, problem: Problem, tol: float, n_parameters: int) -> None:
+        n_rows = problem.rows.n_rows
+        counted = min(max(_SHARE_OF_ROWS * n_rows, n_parameters, _LEAST_ROWS), n_rows)
+        super().__init__(problem, tol * counted / n_rows)
+        self._least_share = _SHARE_PER_TOL * min(tol, _LOOSEST_TOL)
 
     def start_from(self, parameters: Parameters) -> None:
-        self.parameters, self._loss, self._trust = parameters, np.inf, 1.0
-        self._changes: collections.deque[tuple[_Point, float]] = collections.deque(maxlen=MEMORY)
+        self.parameters, self._trust = parameters, 1.0
+        self._changes: collections.deque[tuple[_Point, float]] = collections.deque(maxlen=_MEMORY)
+        self._losses: list[float] = []  # at the start, and after each step
         self._last: _Point | None = None
-        self._fallback: Parameters | None = None
         self._planned: _Plan | None = None
+        self._converged = False
 
     def summarise(self) -> float:
-        loss = super().summarise()
-        if self._fallback is None or loss <= self._loss:
-            self._trust = min(_GROW * self._trust, 1)
-        else:
-            self.parameters, self._trust = self._fallback, _SHRINK * self._trust
-            loss = super().summarise()
-        self._loss, self._planned = loss, None
-        return loss
+        """Return the loss. Only the start needs a pass here, since each step ends with one."""
+        if not self._losses:
+            self._losses.append(super().summarise())
+        return self._losses[-1]
 
     def _point(self, plain: Parameters) -> _Point:
         form, now, masses = self.form, self.parameters, self.statistics.masses
@@ -120,19 +123,34 @@ class AcceleratedEM(EM):
             factors = self.form.factors(covariances, self._floor)
         return Parameters(weights / weights.sum(), means, covariances, factors)
 
-    def update(self) -> None:
-        plain, extra, _ = self._plan()
-        self.parameters, self._fallback = plain, None
-        for _ in range(0 if extra is None else _MOST_SHRINKS):
+    def _leap(self, plain: Parameters, extra: np.ndarray) -> float | None:
+        """Add to EM's step, and return the new loss if it is no higher."""
+        for _ in range(_MOST_SHRINKS):
             try:
-                self.parameters, self._fallback = self._moved(plain, self._trust * extra), plain
-                return
+                self.parameters = self._moved(plain, self._trust * extra)
             except Singular:
                 self._trust *= _SHRINK
+                continue
+            succeeded = (loss := super().summarise()) <= self._losses[-1]
+            self._trust = min(self._trust * (_GROW if succeeded else _SHRINK), 1)
+            return loss if succeeded else None
+        return None
+
+    def _step(self) -> None:
+        (plain, extra, _), losses = self._plan(), self._losses
+        if extra is None or (loss := self._leap(plain, extra)) is None:
+            self.parameters = plain
+            loss = super().summarise()
+        self._losses, self._planned = [*losses[-_QUIET_STEPS:], loss], None
+        is_quiet = len(losses) >= _QUIET_STEPS and self._losses[0] - loss < self._tol
+        # A step that gains nothing has reached what rounding hides.
+        limit = self._tol * (1 if is_quiet else _SURE_SHARE)
+        self._converged = loss >= losses[-1] or self._plan().gain < limit
+
+    def update(self) -> None:
+        for _ in range(_STEPS_PER_ITERATION):
+            if not self._converged:
+                self._step()
 
     def has_converged(self, losses: Sequence[float]) -> bool:
-        if self._fallback is None and losses[-1] >= losses[-2]:
-            return True  # even EM's own step gains nothing that rounding does not hide
-        gain, quiet = self._plan().gain, losses[-_QUIET_ITERATIONS - 1 :]
-        settled = len(quiet) > _QUIET_ITERATIONS and quiet[0] - quiet[-1] < self._tol
-        return gain < self._tol * (1 if settled else _SURE_SHARE)
+        return self._converged

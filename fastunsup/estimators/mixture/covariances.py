@@ -3,9 +3,12 @@
 Inside a fit, matrices are stacked as (k, d, d) or a shared (1, d, d), and diagonals as (k, d).
 """
 
+import math
+
 import numpy as np
 
 from ...kernels.linalg.cholesky import whiteners
+from ...kernels.mixture.update import centre, divided, precision_traces
 from ...kernels.parallel.tasks import map_slices
 from ...kernels.tuning import EIGH_WORK_PER_THREAD
 
@@ -58,8 +61,13 @@ class Full:
         roots = vectors * np.sqrt(masses)[:, None]
         return roots[:, :, None] * roots[:, None, :]
 
+    def centred(self, second: np.ndarray, shifts: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        """Return the scatter of vectors with these sums and means. `second` is used up."""
+        centre(masses, shifts, second)
+        return self.pooled(second)
+
     def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
-        return scatter / masses[:, None, None]
+        return divided(scatter, masses)
 
     def scatter(self, covariances: np.ndarray, masses: np.ndarray) -> np.ndarray:
         """Return the scatter of rows that would have these covariances and masses."""
@@ -77,17 +85,17 @@ class Full:
         lower = whiteners(covariances)
         if floor is not None:
             # The precision's trace bounds its eigenvalues, which mostly settles the matter.
-            thin = ~(np.einsum("kij,kij,j->k", lower, lower, floor) <= 1)
+            thin = ~(precision_traces(lower, floor) <= 1)
             if thin.any():
                 covariances[thin] = raised = _raise_to_floor(covariances[thin], floor)
                 lower[thin] = whiteners(raised)
-        if (failed := np.isnan(lower[:, -1, -1])).any():
-            raise Singular(failed.argmax())
+        if math.isnan((corners := lower[:, -1, -1]).max()):
+            raise Singular(corners.argmax())
         return lower.swapaxes(1, 2)
 
     def thinness(self, factors: np.ndarray, floor: np.ndarray) -> np.ndarray:
         """Return the trace of each precision in units of the floor: 1 for each direction on it."""
-        return np.einsum("i,kij,kij->k", floor, factors, factors)
+        return precision_traces(factors.swapaxes(1, 2), floor)
 
     def times(self, matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         """Multiply each component's vector by its matrix."""
@@ -178,6 +186,9 @@ class Diagonal(Full):
 
     def outer(self, vectors: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return masses[:, None] * vectors**2
+
+    def centred(self, second: np.ndarray, shifts: np.ndarray, masses: np.ndarray) -> np.ndarray:
+        return second - self.outer(shifts, masses)
 
     def covariances(self, scatter: np.ndarray, masses: np.ndarray) -> np.ndarray:
         return scatter / masses[:, None]

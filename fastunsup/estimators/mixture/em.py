@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...kernels.linalg.moments import Moments, moments
-from ...kernels.mixture.density import Gaussians, encode_gaussians
+from ...kernels.mixture.density import Gaussians, along_means, encode_gaussians
 from ...kernels.mixture.em_pass import em_pass
 from ...kernels.mixture.patterns import em_pass_with_gaps, pattern_order
 from ...rows import Block, Rows
@@ -17,6 +17,8 @@ from .units import RELATIVE_FLOOR, Units
 
 # Float32 sums blur a covariance once its thinness, against the floor without a grid, exceeds this.
 _TOO_THIN_FOR_FLOAT32 = 0.9
+# With fewer components than this for each feature, a tied pass looks only along their means.
+_MOST_MEANS_PER_FEATURE = 0.25
 _EPSILON = np.finfo(float).eps
 
 
@@ -59,7 +61,7 @@ def centred(form: Full, summed: Moments, origins: np.ndarray, n_rows: int) -> St
         # A component with no rows stays where it is, with a weight that cannot matter.
         masses = np.where(masses > 0, masses, _EPSILON * masses.sum() / n_rows)
     shifts = first / masses[:, None]
-    return Statistics(masses, origins + shifts, form.pooled(second) - form.outer(shifts, masses))
+    return Statistics(masses, origins + shifts, form.centred(second, shifts, masses))
 
 
 def _labelled_moments(
@@ -75,9 +77,10 @@ def _labelled_moments(
 
 
 def _em_pass(
-    block: Block, mixture: Gaussians, diagonal: bool, gapped: bool
+    block: Block, mixture: Gaussians, diagonal: bool, gapped: bool, least_share: float
 ) -> tuple[float, Moments]:
-    return (em_pass_with_gaps if gapped else em_pass)(block.X, block.weights, mixture, diagonal)
+    run = em_pass_with_gaps if gapped else em_pass
+    return run(block.X, block.weights, mixture, diagonal, least_share)
 
 
 def _by_pattern(block: Block) -> Part:
@@ -93,6 +96,7 @@ class EM:
 
     parameters: Parameters
     statistics: Statistics
+    _least_share = 0.0  # a smaller responsibility may be left out of the statistics
 
     def __init__(self, problem: Problem, tol: float, earlier: Statistics | None = None) -> None:
         rows, self._gapped, self.form, self.units, self._reg_covar = problem
@@ -119,9 +123,16 @@ class EM:
         if self.units.work_type == np.float32 and self._is_too_thin(factors):
             self.units = self.units._replace(work_type=np.dtype(float))
         mixture = encode_gaussians(weights, means, factors, self.units.work_type)
-        loss, summed = self._rows.summarise(_em_pass, mixture, self._diagonal, self._gapped)
+        shared_loss = 0.0
+        if self._total is not None and 1 < len(means) < _MOST_MEANS_PER_FEATURE * means.shape[1]:
+            mixture, rest = along_means(mixture)
+            away, weight = rest @ (self._total.mean - mixture.origin), self._rows.total_weight
+            shared_loss = (np.vdot(rest @ self._total.products, rest) + weight * away @ away) / 2
+        # The total scatter counts every share of a row, so the sums between components must too.
+        least = self._least_share if self._total is None else 0
+        loss, summed = self._rows.summarise(_em_pass, mixture, self._diagonal, self._gapped, least)
         self._keep(summed, mixture.means)
-        return loss
+        return loss + float(shared_loss)
 
     def _is_too_thin(self, factors: np.ndarray) -> bool:
         if self.form.is_diagonal:  # each variance has a sum of its own

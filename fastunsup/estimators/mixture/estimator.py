@@ -37,11 +37,17 @@ lazy from .stream import regrouped
 
 # A fit holds about eight float64 arrays the size of the covariances.
 _BYTES_PER_COVARIANCE_ENTRY = 64
+# A log-density below this may come from a value that is not a finite number.
+_SUSPECT_DENSITY = -1e20
 
 
 def checked_rows(X: Data, sample_weight: ArrayLike | None = None) -> CheckedRows:
     """Return X as dense rows, in which NaN is a missing value."""
     return check_values(refuse_sparse(as_rows(X, sample_weight), "GaussianMixture"), allow_nan=True)
+
+
+def _n_parameters(form: Full, k: int, d: int) -> int:
+    return k - 1 + k * d + form.n_parameters(k, d)
 
 
 def _block_posterior(block: Block, mixture: Gaussians, gapped: bool, everything: bool) -> Posterior:
@@ -61,14 +67,15 @@ class GaussianMixture(Estimator):
     n_components : int
     covariance_type : "full", "tied", "diag" or "spherical"
     tol : float
-        Stop when the log-likelihood that is left to gain is below this for each hundredth row, or
-        for 100 rows if that is more. From a start of your own with no search, EM is not
-        accelerated, and stops when a step gains less than this per row. With 0 it takes `max_iter`
-        plain steps.
+        Stop when the log-likelihood left to gain is below `tol` times the largest of 100, the
+        number of parameters and a hundredth of the rows. From a start of your own with no search,
+        EM is plain, and stops when a step gains less than `tol` per row. With 0, it takes
+        `max_iter` plain steps.
     reg_covar : float or None
         A number is added to each covariance's diagonal. With None, no component may be narrower
         in any direction than 1e-6 of the columns' variances, or than their rounding can show.
     max_iter : int
+        The most iterations. An accelerated one is up to three steps.
     n_init : int
         Starts to try, keeping the likeliest.
     search : float or "auto"
@@ -200,12 +207,14 @@ class GaussianMixture(Estimator):
                 plan, n_init = Starts(k, "kmeans", self._fitted_parameters()._asdict()), 1
             else:
                 plan, n_init = Starts.of(self, problem, k), check_count("n_init", self.n_init)
-            effort, seed = (
-                search_effort(self.search, plan.is_given),
-                smaller and smaller._fitted_parameters(),
-            )
+            effort = search_effort(self.search, plan.is_given)
+            seed = smaller._fitted_parameters() if smaller else None
             plain = not tol or (plan.is_given and not effort)
-            run = (EM if plain else AcceleratedEM)(problem, tol)
+            run = (
+                EM(problem, tol)
+                if plain
+                else AcceleratedEM(problem, tol, _n_parameters(form, k, rows.n_features))
+            )
             starts = (plan.find(run, problem, effort, rng, seed) for _ in range(n_init))
             self._keep_best(run, rows, starts, rows.float_type)
         return self
@@ -339,22 +348,28 @@ class GaussianMixture(Estimator):
         work_type = np.result_type(rows.float_type, self.means_.dtype, self._summary.work_type)
         return encode_gaussians(self.weights_, self.means_, self._factors(), work_type)
 
-    def _posterior(self, X: Data, part: str) -> np.ndarray:
-        rows, traits = self._checked_rows(X)
-        job = self._mixture(rows), traits.has_nan, part == "responsibilities"
-        found = rows.collect(lambda block: getattr(_block_posterior(block, *job), part))
-        dtype = np.promote_types(rows.float_type, self.means_.dtype)
-        return found if part == "labels" else found.astype(dtype, copy=False)
+    def _posterior_of(self, rows: Rows, gapped: bool, everything: bool) -> Posterior:
+        parts = rows.map(_block_posterior, self._mixture(rows), gapped, everything)
+        densities, labels, shares = map(stack, zip(*parts, strict=True))
+        return Posterior(densities, labels, shares)
 
-    def _posteriors(self, X: np.ndarray) -> Posterior:
-        """Return what `score_samples`, `predict` and `predict_proba` give, from one pass."""
-        rows, traits = self._checked_rows(X)
-        parts = rows.map(_block_posterior, self._mixture(rows), traits.has_nan, True)
-        return Posterior(*map(stack, zip(*parts, strict=True)))
+    def _posterior(self, X: Data, everything: bool = False) -> Posterior:
+        """Return log-densities and labels, and with `everything` the responsibilities too."""
+        rows = self._check_columns(refuse_sparse(as_rows(X, any_order=True), "GaussianMixture"))
+        found = self._posterior_of(rows, False, everything)
+        # NaN, infinity and overflow all show as a huge distance, which spares most X their check.
+        if found.log_densities.min() < _SUSPECT_DENSITY:
+            rows, traits = self._checked_rows(X)
+            found = self._posterior_of(rows, traits.has_nan, everything)
+        dtype = np.promote_types(rows.float_type, self.means_.dtype)
+        densities, labels, shares = found
+        return Posterior(
+            densities.astype(dtype, copy=False), labels, shares.astype(dtype, copy=False)
+        )
 
     @per_row
     def impute(self, X: Data) -> np.ndarray:
-        """A copy of X in which each NaN is its mean under the mixture, given the rest of its row."""
+        """A copy of X in which each NaN is its expected value, given the rest of its row."""
         rows, traits = self._checked_rows(X)
         dtype, mixture = rows.float_type, self._mixture(rows)
         if not traits.has_nan:
@@ -364,17 +379,17 @@ class GaussianMixture(Estimator):
     @per_row
     def score_samples(self, X: Data) -> np.ndarray:
         """The log-density of each row's observed values."""
-        return self._posterior(X, "log_densities")
+        return self._posterior(X).log_densities
 
     @per_row
     def predict_proba(self, X: Data) -> np.ndarray:
         """Each component's probability for each row: (n_samples, n_components)."""
-        return self._posterior(X, "responsibilities")
+        return self._posterior(X, everything=True).responsibilities
 
     @per_row
     def predict(self, X: Data) -> np.ndarray:
         """The most probable component of each row."""
-        return self._posterior(X, "labels")
+        return self._posterior(X).labels
 
     def fit_predict(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None
@@ -394,8 +409,7 @@ class GaussianMixture(Estimator):
         return total / weight
 
     def _n_parameters(self) -> int:
-        k, n_features = self.means_.shape
-        return k - 1 + k * n_features + self._form.n_parameters(k, n_features)
+        return _n_parameters(self._form, *self.means_.shape)
 
     def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion: lower is better. Weights count as repeats."""

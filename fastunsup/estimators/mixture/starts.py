@@ -14,7 +14,7 @@ from ..validation import check_array, check_choice, check_non_negative, draw_see
 from .covariances import Full, Singular
 from .em import EM, Parameters, Problem
 from .search.outline import Search
-from .search.sample import draw_sample
+from .search.sample import closer_size, draw_sample, sample_size
 
 Labelling = Callable[[Block], np.ndarray]
 _SEEDINGS = {"k-means++": kmeans_plus_plus, "random_from_data": random_rows}
@@ -102,7 +102,7 @@ class Starts(NamedTuple):
         elif method == "random" or k == 1:
             centres, label = np.tile(problem.units.mean, (k, 1)), _dealt(k, draw_seed(rng))
         else:
-            sample = draw_sample(problem, k, rng)
+            sample = draw_sample(problem, sample_size(k, problem.rows.n_features), rng)
             if method == "kmeans":
                 centres = Search(problem, sample, k, 1, rng).standardised_kmeans().means
             else:
@@ -119,10 +119,17 @@ class Starts(NamedTuple):
         rng: np.random.Generator,
         smaller: Parameters | None = None,
     ) -> Parameters:
-        """Return one start. A `smaller` mixture of the same rows gives the search one more to try."""
+        """Return one start. The search also tries growing a `smaller` mixture."""
         if not effort or self.k == 1:
             return self._plain(run, problem, rng)
-        search = Search(problem, draw_sample(problem, self.k, rng), self.k, effort, rng)
+        k, size = self.k, sample_size(self.k, problem.rows.n_features)
+        search = Search(problem, draw_sample(problem, size, rng), k, effort, rng)
         if self.is_given or self.method != "kmeans":
-            return search.from_parameters(self._plain(run, problem, rng))
-        return search.from_scratch(smaller)
+            start = search.from_parameters(self._plain(run, problem, rng))
+        else:
+            start = search.from_scratch(smaller)
+        # Where groups overlap, more rows show what the first sample could not, and spare passes.
+        if (size := closer_size(size, problem.rows.n_rows)) and not search.was_clear_cut():
+            search = Search(problem, draw_sample(problem, size, rng), k, effort, rng)
+            start = search.from_parameters(start)
+        return start

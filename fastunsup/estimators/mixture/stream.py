@@ -1,22 +1,25 @@
 """Let a stream's mixture give a component to a group that first appears in a later batch.
 
-Earlier rows survive only as each component's moments. Rows drawn from the mixture stand in for
+Earlier rows survive only as each component's moments. Rows drawn with those moments stand in for
 them, so that the search can weigh merging two old components against serving the new rows.
 """
 
 import numpy as np
 
 from ...kernels.mixture.density import Gaussians, encode_gaussians, posterior
+from ...kernels.mixture.em_pass import em_pass
 from ...kernels.mixture.patterns import impute
 from ...rows import read_only
 from ..loop import iterate
 from .covariances import Full
-from .em import EM, Parameters, Problem, Statistics
+from .em import EM, Parameters, Problem, Statistics, centred
 from .search.outline import Search
-from .search.sample import draw_rows, size_for, standardised
+from .search.sample import draw_rows, sample_size, standardised
 
 # A batch is surprising if its squared distances exceed their mean by this many standard errors.
 _SURPRISE = 4
+# A batch with this share of the earlier weight may overturn what fewer rows suggested.
+_LARGE_SHARE = 0.5
 # Keeping the components and regrouping them are compared after this many steps of EM each.
 _TRIAL_STEPS = 2
 
@@ -35,24 +38,21 @@ def _is_surprising(X: np.ndarray, weights: np.ndarray, mixture: Gaussians, gappe
     return bool(weights @ excess > _SURPRISE * np.sqrt(2 * weights**2 @ n_seen))
 
 
-def _stand_ins(form: Full, mixture: Parameters, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw `count` rows from each component, one component after another."""
-    noise = rng.standard_normal((count, mixture.means.shape[1]))
-    parts = (mean + form.colour(noise, mixture.factors, j) for j, mean in enumerate(mixture.means))
-    return read_only(np.concatenate(list(parts)))
-
-
-def _inherited(form: Full, earlier: Statistics, heirs: np.ndarray) -> Statistics:
-    """Hand each component's earlier rows to its heir. One that inherits none is left empty."""
+def _stand_ins(form: Full, earlier: Statistics, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw `count` rows for each component in turn, with exactly its mean and scatter."""
     masses, means, scatter = earlier
-    k, passes = len(masses), np.eye(len(masses))[heirs].T
-    totals = passes @ masses
-    centres = np.where(totals[:, None] > 0, 0, means)
-    centres += (passes * masses / np.where(totals > 0, totals, 1)[:, None]) @ means
-    spread = scatter + form.outer(means - centres[heirs], masses)
-    return Statistics(
-        totals, centres, np.tensordot(passes, spread, 1) if len(spread) == k else spread
-    )
+    noise = rng.standard_normal((count, means.shape[1]))
+    noise = np.linalg.qr(noise - noise.mean(axis=0)).Q * np.sqrt(count)
+    if form.is_diagonal:
+        offsets = noise * np.sqrt(np.maximum(scatter / masses[:, None], 0))[:, None]
+    else:
+        covariances = form.covariances(scatter, masses)
+        # Eigenvalues of correlations keep their digits whatever the columns' units.
+        sizes = np.sqrt(abs(form.diagonals(covariances)))[:, None]
+        sizes[sizes == 0] = 1
+        values, axes = np.linalg.eigh(covariances / sizes / sizes.swapaxes(1, 2))
+        offsets = noise * np.sqrt(np.maximum(values, 0))[:, None] @ axes.swapaxes(1, 2) * sizes
+    return read_only((means[:, None] + offsets).reshape(-1, means.shape[1]))
 
 
 def regrouped(
@@ -64,14 +64,15 @@ def regrouped(
 ) -> tuple[Parameters, Statistics]:
     """Return the start for a batch's EM, and the earlier rows' statistics by its components."""
     (k, d), form, gapped = present.means.shape, problem.form, problem.gapped
-    size = size_for(k, 0, d)
+    size = sample_size(k, d)
     X, weights = draw_rows(problem, size, rng)
     weights = weights if weights.size else np.ones(len(X))
-    if not _is_surprising(X, weights, _encoded(present), gapped):
+    is_large = problem.rows.total_weight >= _LARGE_SHARE * earlier.masses.sum()
+    if not is_large and not _is_surprising(X, weights, _encoded(present), gapped):
         return present, earlier
 
     count = size // k
-    old = _stand_ins(form, present, count, rng)
+    old = _stand_ins(form, earlier, count, rng)
     old_weights = earlier.masses.repeat(count) / count
     # In the search, a stand-in weighs no more than a row of the batch, or a long stream would hide
     # every newcomer. The comparison below gives it its true weight.
@@ -80,8 +81,8 @@ def regrouped(
     weighty = both[1] > 0
     sample = standardised(problem, both[0][weighty], both[1][weighty])
     start = Search(problem, sample, k, effort, rng).from_parameters(present)
-    shares = posterior(old, _encoded(start), True).responsibilities
-    heirs = shares.reshape(k, count, k).sum(axis=1).argmax(axis=1)
+    summed = em_pass(old, old_weights, _encoded(start), form.is_diagonal)[1]
+    reassigned = centred(form, summed, start.means, len(old))
 
     def worth(choice: tuple[Parameters, Statistics]) -> float:
         run = EM(problem, 0, choice[1])
@@ -89,7 +90,5 @@ def regrouped(
         loss = iterate(run, _TRIAL_STEPS).losses[-1]
         return old_weights @ posterior(old, _encoded(run.parameters), False).log_densities - loss
 
-    kept, changed = (present, earlier), (start, _inherited(form, earlier, heirs))
-    # A change must pay for a component's parameters, as in Akaike's criterion.
-    price = (d + form.n_parameters(1, d)) * problem.rows.total_weight / problem.rows.n_rows
-    return changed if worth(changed) > worth(kept) + price else kept
+    kept, changed = (present, earlier), (start, reassigned)
+    return max(kept, changed, key=worth)

@@ -7,7 +7,7 @@ import numpy as np
 from ...kernels.parallel.tasks import map_slices
 from ...kernels.tuning import SLICE_ENTRIES
 from ...rows import Block, Rows
-from ..columns import is_varying, observed_moments, scatter
+from ..columns import column_moments, is_varying
 from ..validation import ROUNDINGS
 
 # A component's variance in a column is at least this share of the column's local variance.
@@ -23,8 +23,9 @@ _LEAST_FLOAT32_VARIANCE = 1e-30
 # A column counts as rounded if this many values of the sample repeat another. Fewer repeats, as in
 # a toy table of a few rows, do not show a grid.
 _LEAST_REPEATS = 16
-# Rounding to a step of 1 hides this much variance: that of a uniform error.
-_VARIANCE_PER_STEP = 1 / 12
+# On a grid of step 1, a Gaussian with less than this variance has a density above 1 at its mean,
+# and so claims more than all the probability for one value.
+_VARIANCE_PER_STEP = 1 / (2 * np.pi)
 
 
 class Units(NamedTuple):
@@ -91,7 +92,7 @@ def _medians(ordered: np.ndarray) -> np.ndarray:
 
 
 def _grid_floor(rows: Rows, ordered: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Return the variance that rounding hides in each column, which is 0 without a grid."""
+    """Return the least variance that each column's grid can show, which is 0 without a grid."""
     rounded = (np.diff(ordered, axis=0) <= noise).sum(axis=0) >= _LEAST_REPEATS
     if not rounded.any():
         return np.zeros(len(noise))
@@ -100,11 +101,7 @@ def _grid_floor(rows: Rows, ordered: np.ndarray, noise: np.ndarray) -> np.ndarra
 
 
 def measure_units(rows: Rows, gapped: bool) -> Units:
-    if gapped:
-        mean, variances = observed_moments(rows)
-    else:
-        mean, squares, _ = scatter(rows, np.dtype(float), diagonal=True)
-        variances = squares / rows.total_weight
+    mean, variances = column_moments(rows, gapped)
     varying = is_varying(mean, variances)
     # A constant column has no scale, so it borrows the least of the others.
     variances[~varying] = variances[varying].min() if varying.any() else (mean**2).max() or 1

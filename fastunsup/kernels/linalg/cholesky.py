@@ -74,5 +74,10 @@ def whiteners(covariances: np.ndarray) -> np.ndarray:
     count, size, _ = covariances.shape
     out = np.zeros(covariances.shape)
     height = rows_per_task(count, _WORK_PER_CUBE * (size + _OVERHEAD_FEATURES) ** 3, 1)
-    _whiteners(count, height, np.require(covariances, float, ["C", "W"]), out)
+    _whiteners(
+        count,
+        height,
+        np.array(covariances, float, order="C", copy=None if covariances.flags.writeable else True),
+        out,
+    )
     return out

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.jit import allocator, helper, inline, kernel, round_up, summation
+from ..compiler.jit import allocator, helper, inline, round_up, summation
 from ..compiler.target import TILE_VECTORS, lanes_of
 from ..parallel.merging import add_up
 from ..parallel.tasks import claim, parallel, rows_per_task
@@ -68,12 +68,13 @@ def plan_sums(n_rows: int, row_work: int, origins: np.ndarray, diagonal: bool) -
     return height, Sums(np.zeros((n_tasks, n_groups)), np.zeros((n_tasks, n_groups, *shape)))
 
 
-@kernel
-def _mirror(products: np.ndarray, second: np.ndarray) -> None:
-    for j in range(len(second)):
-        for f in range(second.shape[1]):
-            for g in range(f + 1):
-                second[j, f, g] = second[j, g, f] = products[j, f, g]
+@parallel
+def _mirror(queue: np.ndarray, products: np.ndarray, second: np.ndarray) -> None:
+    for _, start, stop in claim(queue):
+        for j in range(start, stop):
+            for f in range(second.shape[1]):
+                for g in range(f + 1):
+                    second[j, f, g] = second[j, g, f] = products[j, f, g]
 
 
 def merge_sums(sums: Sums, n_features: int) -> Moments:
@@ -81,7 +82,8 @@ def merge_sums(sums: Sums, n_features: int) -> Moments:
     if products.shape[1] == DIAGONAL_ROWS:
         return Moments(weight, products[:, 1], products[:, 0])
     second = np.empty((len(weight), n_features, n_features))
-    _mirror(products, second)
+    height = rows_per_task(len(weight), _WORK_PER_FEATURE * n_features**2, 1)
+    _mirror(len(weight), height, products, second)
     return Moments(weight, products[:, n_features, :n_features].copy(), second)
 
 

@@ -1,4 +1,4 @@
-"""Find where each component's rows fall best into two groups, and which components overlap.
+"""Find where each component's rows fall best into two groups.
 
 A cut is a threshold along a direction. Its score is the log-likelihood per row that two Gaussians
 along that line gain over one, as in Kittler and Illingworth's (1986) minimum error thresholding.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiler.jit import helper, kernel, summation
+from ..compiler.jit import helper, summation
 from ..parallel.tasks import claim, parallel, rows_per_task
 from ..simd.memory import scratch
 
@@ -23,6 +23,7 @@ GAUSSIAN_SCORE = -math.log(1 - 2 / math.pi) / 2 - _ENTROPY_SHARE * math.log(2)
 # Each side's variance is padded by this share of the whole over its weight, so that a side of one
 # or two rows does not pass for a tight group.
 _PADDING = 1.0
+_ALL = 1 - 1e-9  # a share of the rows that is all of them but for rounding
 _POWER_STEPS = 4
 # Cutting is estimated to cost this many multiply-adds for each entry of the rows.
 _WORK_PER_ENTRY = 200
@@ -64,7 +65,7 @@ def _best_threshold(
     best = threshold = below = first = second = 0.0
     for b in range(_N_BINS - 1):
         below, first, second = below + bins[b, 0], first + bins[b, 1], second + bins[b, 2]
-        if not bins[b, 0] or below >= mass * (1 - 1e-9):
+        if not bins[b, 0] or below >= _ALL * mass:
             continue
         score = math.log(variance + blur) / 2
         for weight, summed in (below, second), (mass - below, squares - second):
@@ -162,36 +163,3 @@ def best_cuts(
     height = rows_per_task(k, _WORK_PER_ENTRY * X.size // k, 1)
     _cut(k, height, X, weights, labels, directions, blur, found)
     return found
-
-
-@kernel
-def draw_labels(shares: np.ndarray, uniforms: np.ndarray, labels: np.ndarray) -> None:
-    """Give each row a label at random, with its responsibilities as the chances."""
-    for row in range(len(shares)):
-        left = uniforms[row]
-        for j in range(shares.shape[1]):
-            if shares[row, j] > 0:
-                labels[row], left = j, left - shares[row, j]
-                if left < 0:
-                    break
-
-
-# A share below this adds next to nothing to a pair's entropy.
-_LEAST_SHARE = 1e-3
-
-
-@kernel
-def add_overlaps(shares: np.ndarray, weights: np.ndarray, overlaps: np.ndarray) -> None:
-    """Add to `overlaps[i, j]`, for i < j, the entropy that rows lose if i and j become one."""
-    sharing = scratch(shares.shape[1], np.intp)
-    for row in range(len(shares)):
-        count = 0
-        for j in range(shares.shape[1]):
-            sharing[np.uintp(min(count, j))] = j
-            count += shares[row, j] > _LEAST_SHARE
-        for second in range(count):
-            for first in range(second):
-                i, j = sharing[first], sharing[second]
-                a, b = np.float64(shares[row, i]), np.float64(shares[row, j])
-                lost = a * math.log((a + b) / a) + b * math.log((a + b) / b)
-                overlaps[i, j] += weights[row] * lost

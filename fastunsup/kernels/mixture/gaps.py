@@ -23,16 +23,15 @@ from ..simd.memory import accumulate, load_short, scratch, store
 from ..simd.scalar import weight_of
 from ..simd.vector import fma, full, lane_bits, lane_sum, maximum, minimum, pop_lane, where
 from ..tuning import MOMENT_BATCH_ROWS
-from .density import Gaussians, Posterior
+from .density import HALF_LOG_TAU, Gaussians, Posterior
 
 _LANES = short_lanes_of(float)
-_HALF_LOG_TAU = math.log(math.tau) / 2
 # A pivot of a matrix with a unit diagonal is only rounding below this.
 _LEAST_PIVOT = 1e-15
 # This many pivots can be multiplied without underflow, so they share one logarithm.
 _PIVOTS_PER_LOG = 16
 # A responsibility this small is lost in rounding beside the row's total of 1.
-_NEGLIGIBLE = np.finfo(float).eps / 2
+NEGLIGIBLE = np.finfo(float).eps / 2
 _LARGEST = np.finfo(float).max
 
 
@@ -65,7 +64,7 @@ def by_lanes(mixture: Gaussians) -> LaneGaussians:
         lower /= scales[:, None]
         precisions = lower.swapaxes(1, 2) @ lower
     else:
-        scales, precisions = mixture.scales.astype(float), np.empty((k, d, 0))
+        scales, precisions = mixture.scales * np.ones(d), np.empty((k, d, 0))
     offsets = banded(mixture.offsets)
     offsets.reshape(-1)[k:] = -np.inf
     parts = mixture.means, scales, np.log(scales), precisions
@@ -124,7 +123,7 @@ def _take_pattern(X: np.ndarray, row: int, mixture: LaneGaussians, space: _Works
         gaps[np.uintp(m)] = space.seen[np.uintp(f - m)] = f
         m += np.isnan(X[np.uintp(row), f])
     for band in range(len(factors)):
-        offset = load_short(mixture.offsets, band) + m * _HALF_LOG_TAU
+        offset = load_short(mixture.offsets, band) + m * HALF_LOG_TAU
         product = full(offset, 1)
         for i in range(m):
             offset -= load_short(mixture.log_scales, (band, gaps[i]))
@@ -245,9 +244,9 @@ def _gap_mean(mixture: LaneGaussians, space: _Workspace, j: int, i: int) -> floa
 
 
 @inline
-def _solve_band(band: int, m: int, mixture: LaneGaussians, space: _Workspace) -> int:
+def _solve_band(band: int, m: int, least: float, mixture: LaneGaussians, space: _Workspace) -> int:
     """Solve for a band's conditional means, and return the lanes that have a share in the row."""
-    sharing = lane_bits(load_short(space.shares, band) > _NEGLIGIBLE)
+    sharing = lane_bits(load_short(space.shares, band) > least)
     if sharing and _is_coupled(mixture):
         _back_substitute(space.factors, band, 0, m, space.solved[band])
     return sharing
@@ -259,12 +258,13 @@ def _queue_completed(
     completed: np.ndarray,
 ) -> int:  # fmt: skip
     """Copy a row into component j's part of `completed` with its gaps filled, and say where."""
-    slot = np.uintp(j * MOMENT_BATCH_ROWS + waiting.counts[j])
+    slot = j * MOMENT_BATCH_ROWS + waiting.counts[j]
+    row = completed[slot]
     for f in range(len(x)):
-        completed[slot, f] = x[f]
+        row[f] = x[f]
     for i in range(m):
-        completed[slot, np.uintp(space.gaps[i])] = _gap_mean(mixture, space, j, i)
-    return np.intp(slot)
+        row[np.uintp(space.gaps[i])] = _gap_mean(mixture, space, j, i)
+    return slot
 
 
 @parallel
@@ -273,10 +273,14 @@ def gapped_em_pass(
     X: np.ndarray,
     weights: np.ndarray,
     mixture: LaneGaussians,
+    least: float,
     sums: Sums,
     losses: np.ndarray,
 ) -> None:
-    """Sum each task's negative log-likelihood, and the expected moments of its complete rows."""
+    """Sum each task's negative log-likelihood, and the expected moments of its complete rows.
+
+    Responsibilities up to `least` are left out of the moments.
+    """
     origins = mixture.origins
     space, waiting = _new_workspace(mixture), empty_queues(origins)
     completed = scratch((len(origins) * MOMENT_BATCH_ROWS, X.shape[1]), origins)
@@ -290,8 +294,8 @@ def gapped_em_pass(
             loss -= weight * _expect(X, row, m, mixture, space)
             for band in range(len(space.shares)):
                 share = load_short(space.shares, band)
-                accumulate(space.masses, band, where(share > _NEGLIGIBLE, share * weight, 0))
-                sharing = _solve_band(band, m, mixture, space)
+                accumulate(space.masses, band, where(share > least, share * weight, 0))
+                sharing = _solve_band(band, m, least, mixture, space)
                 while sharing:
                     lane, sharing = pop_lane(sharing)
                     j = band * _LANES + lane
@@ -336,7 +340,7 @@ def gapped_posterior(
             if not imputed.size:
                 continue
             for band in range(len(shares)):
-                sharing = _solve_band(band, m, mixture, space)
+                sharing = _solve_band(band, m, NEGLIGIBLE, mixture, space)
                 while sharing:
                     lane, sharing = pop_lane(sharing)
                     for i in range(m):

@@ -9,7 +9,7 @@ from ..linalg.moments import Moments, merge_sums, plan_sums
 from ..parallel.tasks import rows_per_task
 from .density import Gaussians, Posterior, density_work, posterior
 from .em_pass import em_pass
-from .gaps import by_lanes, gapped_em_pass, gapped_posterior
+from .gaps import NEGLIGIBLE, by_lanes, gapped_em_pass, gapped_posterior
 
 # A row with gaps is estimated to cost this many times a complete one.
 _WORK_FACTOR = 4
@@ -43,7 +43,7 @@ def _split(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def em_pass_with_gaps(
-    X: np.ndarray, weights: np.ndarray, mixture: Gaussians, diagonal: bool
+    X: np.ndarray, weights: np.ndarray, mixture: Gaussians, diagonal: bool, least_share: float = 0
 ) -> tuple[float, Moments]:
     """Return what `em_pass` does, for rows in `pattern_order`.
 
@@ -52,15 +52,24 @@ def em_pass_with_gaps(
     """
     complete, gapped = _split(X)
     if not len(gapped):
-        return em_pass(complete, weights, mixture, diagonal)
+        return em_pass(complete, weights, mixture, diagonal, least_share)
     lanewise, work = by_lanes(mixture), _WORK_FACTOR * density_work(mixture)
     height, sums = plan_sums(len(gapped), work, lanewise.origins, diagonal)
     losses = np.empty(len(sums.weights))
-    gapped_em_pass(len(gapped), height, gapped, weights[len(complete) :], lanewise, sums, losses)
+    gapped_em_pass(
+        len(gapped),
+        height,
+        gapped,
+        weights[len(complete) :],
+        lanewise,
+        max(least_share, NEGLIGIBLE),
+        sums,
+        losses,
+    )
     loss, summed = float(losses.sum()), merge_sums(sums, X.shape[1])
     if not len(complete):
         return loss, summed
-    other_loss, others = em_pass(complete, weights[: len(complete)], mixture, diagonal)
+    other_loss, others = em_pass(complete, weights[: len(complete)], mixture, diagonal, least_share)
     return loss + other_loss, Moments(*map(np.add, summed, others, strict=True))
 
 

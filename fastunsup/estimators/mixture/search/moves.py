@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.linalg.moments import moments
-from ....kernels.mixture.cuts import GAUSSIAN_SCORE, add_overlaps, best_cuts, draw_labels
+from ....kernels.mixture.cuts import GAUSSIAN_SCORE, best_cuts
+from ....kernels.mixture.overlaps import add_overlaps, draw_labels
 from ..covariances import Tied
 from ..em import Statistics, pool
 from .smoothed import SmoothedEM, Trial
@@ -66,8 +67,8 @@ def find_splits(em: SmoothedEM, trial: Trial, rng: np.random.Generator) -> Split
     halves, masses = em.labelled(X, 2 * labels + sides, 2 * k), trial.statistics.masses
     excess = np.where(scores > 0, scores - GAUSSIAN_SCORE, -np.inf)
     # Unequal weights make the rows count for fewer: (Σw)² / Σw².
-    squares = np.bincount(labels, weights**2, k)
-    counts = np.maximum(masses**2 / np.maximum(squares, masses**2 / n_rows + 1e-300), 1e-300)
+    totals, squares = (np.bincount(labels, weights**power, k) for power in (1, 2))
+    counts = np.divide(totals**2, squares, out=np.ones(k), where=squares > 0)
     return Splits(masses * excess, np.sqrt(counts) * excess, halves)
 
 
@@ -137,7 +138,7 @@ def merge(em: SmoothedEM, trial: Trial, k: int) -> tuple[Statistics, set[tuple[i
     A merged component takes the lower of the two numbers, and the last ones fill the freed places.
     """
     statistics, (first, second, costs, merged) = trial.statistics, find_merges(em, trial)
-    count, chosen, used = len(statistics.masses), [], set[int]()
+    count, chosen, used = len(statistics.masses), list[int](), set[int]()
     order = costs.argsort()
     # If the cheapest pairs share a component, dear ones must not stand in for them.
     dearest = _DEARER * max(costs[order[min(count - k, len(order)) - 1]], 0)

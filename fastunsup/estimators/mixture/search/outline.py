@@ -12,14 +12,15 @@ from .sample import Sample
 from .smoothed import SmoothedEM, Trial
 from .views import raw_view, whitened_views
 
-# k-means makes this share of its usual search. More gave no better mixtures.
-_KMEANS_EFFORT = 0.01
+# k-means makes this share of its usual search, since moves mend what it misses. In the last view
+# it makes more, for data whose groups are too far from Gaussian to guide the moves.
+_QUICK_KMEANS, _CAREFUL_KMEANS = 0.01, 0.3
 # A start gets this many steps to show its worth. A trial gets this many after splitting, and this
 # many to settle.
 _FIRST_STEPS, _STEPS_AFTER_SPLIT, _STEPS_TO_SETTLE = 3, 4, 10
 # The best cut of a Gaussian seldom has more evidence than this.
 _LEAST_EVIDENCE = 1.5
-# Components lie well apart if merging any two loses this much log-likelihood for each of their rows.
+# Components lie well apart if merging any two loses this much log-likelihood per row of theirs.
 _WELL_APART = 0.3
 # One move splits at most one in this many components.
 _COMPONENTS_PER_SPLIT = 4
@@ -46,9 +47,12 @@ class Search:
         # With fewer rows than features, a full covariance says nothing of where its rows belong.
         too_few = len(sample.X) < sample.X.shape[1] * problem.form.n_matrices(k)
         self.em = SmoothedEM(sample, FORMS["diag"] if too_few else problem.form)
+        self._clear: Trial | None = None
 
-    def _kmeans(self, view: np.ndarray, filled: np.ndarray) -> Statistics:
-        effort = _KMEANS_EFFORT * self._effort
+    def _kmeans(
+        self, view: np.ndarray, filled: np.ndarray, share: float = _QUICK_KMEANS
+    ) -> Statistics:
+        effort = share * self._effort
         labels = partition(view, self._sample.weights, self._k, effort, self._rng)
         return self.em.labelled(filled, labels, self._k)
 
@@ -59,7 +63,7 @@ class Search:
         return trial.loss < best.loss - _MARGIN * self.em.enough
 
     def standardised_kmeans(self) -> Statistics:
-        return self._kmeans(filled := self._sample.filled(), filled)
+        return self._kmeans(filled := self._sample.filled(), filled, _CAREFUL_KMEANS)
 
     def from_scratch(self, smaller: Parameters | None = None) -> Parameters:
         em, filled = self.em, self._sample.filled()
@@ -73,7 +77,9 @@ class Search:
         early, best = best, self._improved(best)
         # The raw view comes late, so that units change the result only where they help it.
         filled = self._sample.filled(best.mixture)
-        raw = em.climb(self._kmeans(raw_view(filled, self._sample), filled), _FIRST_STEPS)
+        raw = em.climb(
+            self._kmeans(raw_view(filled, self._sample), filled, _CAREFUL_KMEANS), _FIRST_STEPS
+        )
         if self._beats(raw, early) and self._beats(raw := self._improved(raw), best):
             best = raw
         if smaller is not None:
@@ -87,11 +93,16 @@ class Search:
         noise = d + self.em.form.n_parameters(1, d)
         return bool((merges.costs < noise + per_row * merges.merged.masses).any())
 
+    def was_clear_cut(self) -> bool:
+        """Whether the last result leaves no doubt."""
+        return self._is_clear_cut(self._result)
+
     def _is_clear_cut(self, trial: Trial) -> bool:
         """Whether the components lie well apart, and each is Gaussian."""
-        if self._has_spare(trial, _WELL_APART):
-            return False
-        return find_splits(self.em, trial, self._rng).evidence.max() <= _LEAST_EVIDENCE
+        if self._clear is not trial and not self._has_spare(trial, _WELL_APART):
+            gaussian = find_splits(self.em, trial, self._rng).evidence.max() <= _LEAST_EVIDENCE
+            self._clear = trial if gaussian else None
+        return self._clear is trial
 
     def from_parameters(self, start: Parameters) -> Parameters:
         self.em.learn_typical(statistics := self._in_sample(start))
@@ -120,7 +131,7 @@ class Search:
         while len(statistics.masses) > k:
             statistics = merge(em, em.climb(statistics, 1), k)[0]
         undone = pairs == {(j, k + i) for i, j in enumerate(chosen)}
-        return em.climb(statistics, 1 if undone else _STEPS_TO_SETTLE), undone
+        return em.climb(statistics, 1 if undone and best.settled else _STEPS_TO_SETTLE), undone
 
     def _improved(self, start: Trial) -> Trial:
         """Move components from where they help least to where they help most, while that pays."""
@@ -133,7 +144,9 @@ class Search:
             if not (chosen := waiting[:depth]):
                 break
             trial, undone = self._moved(best, splits, chosen)
-            if self._beats(trial, best):
+            if undone:  # all that it gained is a longer climb
+                best = min(best, trial, key=lambda one: one.loss)
+            elif self._beats(trial, best):
                 best, failures = trial, 0
                 continue
             failures += 1
@@ -155,6 +168,7 @@ class Search:
 
     def _in_units(self, trial: Trial) -> Parameters:
         """Return a trial's parameters in the units and the form of the problem."""
+        self._result = trial
         (weights, means, covariances, _), form = (
             self.em.parameters(trial.statistics),
             self._problem.form,

@@ -16,12 +16,10 @@ from ..units import RELATIVE_FLOOR
 # A sample has this many rows for each component and for each of its features, and at least this
 # many in all.
 _ROWS_PER_COMPONENT, _ROWS_PER_FEATURE, _LEAST_ROWS = 96, 8, 1536
-# Large data pays for a larger sample: one row in this many, up to this many times the usual size.
-_ROWS_PER_SAMPLED_ROW, _MOST_GROWTH = 32, 4
+# A second, closer look takes one row in this many, from this to this many times the first sample.
+_ROWS_PER_SAMPLED_ROW, _LEAST_GROWTH, _MOST_GROWTH = 8, 2, 32
 # A row's chance to be drawn grows with its distance from the nearest of this many random rows.
 _ROUGH_CENTRES = 8
-# With a blur of one floor, a fair flag is as likely split as whole. With two it is better whole.
-_FLOORS_PER_BLUR = 2
 # Float32 sums leave a standardised variance uncertain by about this much, as long as no value is
 # further out than this.
 _FLOAT32_BLUR, _FLOAT32_REACH = 1e-5, 100
@@ -45,9 +43,14 @@ class Sample(NamedTuple):
         return read_only(np.nan_to_num(self.X) if mixture is None else impute(self.X, mixture))
 
 
-def size_for(n_components: int, n_rows: int, n_features: int) -> int:
-    usual = max(n_components * (_ROWS_PER_COMPONENT + _ROWS_PER_FEATURE * n_features), _LEAST_ROWS)
-    return min(max(n_rows // _ROWS_PER_SAMPLED_ROW, usual), _MOST_GROWTH * usual)
+def sample_size(n_components: int, n_features: int) -> int:
+    return max(n_components * (_ROWS_PER_COMPONENT + _ROWS_PER_FEATURE * n_features), _LEAST_ROWS)
+
+
+def closer_size(size: int, n_rows: int) -> int:
+    """Return the size of a second sample, or 0 if the rows are too few to pay for one."""
+    growth = min(n_rows // (_ROWS_PER_SAMPLED_ROW * size), _MOST_GROWTH)
+    return size * growth if growth >= _LEAST_GROWTH else 0
 
 
 def _errors(rough: Gaussians, means: np.ndarray | None, X: np.ndarray) -> np.ndarray:
@@ -82,13 +85,12 @@ def standardised(problem: Problem, X: np.ndarray, weights: np.ndarray) -> Sample
     if problem.gapped:
         order = pattern_order(X)
         X, weights = X[order], weights[order] if weights.size else weights
-    X, blur = (X - mean) / scales, (_FLOORS_PER_BLUR * floor + (problem.reg_covar or 0)) / scales**2
+    X, blur = (X - mean) / scales, (floor + (problem.reg_covar or 0)) / scales**2
     if narrow and not (abs(X) > _FLOAT32_REACH).any():
         X, blur = X.astype(np.float32), blur + _FLOAT32_BLUR * (not problem.form.is_diagonal)
     weights = weights / weights.mean() if weights.size else weights
     return Sample(read_only(X), weights, problem.gapped, mean, scales, blur)
 
 
-def draw_sample(problem: Problem, n_components: int, rng: np.random.Generator) -> Sample:
-    size = size_for(n_components, problem.rows.n_rows, problem.rows.n_features)
+def draw_sample(problem: Problem, size: int, rng: np.random.Generator) -> Sample:
     return standardised(problem, *draw_rows(problem, size, rng))

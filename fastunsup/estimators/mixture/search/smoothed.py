@@ -20,6 +20,10 @@ from .sample import Sample
 
 # A climb ends when a step gains less than this for each row.
 _SETTLED = 5e-4
+# It also ends when the components' masses together change by less than this part of a row.
+_STILL = 0.01
+# A smaller responsibility is left out of the statistics.
+_LEAST_SHARE = 1e-3
 
 
 class Trial(NamedTuple):
@@ -48,7 +52,7 @@ class SmoothedEM:
         return centred(self.own_form, summed, X[members], len(X))
 
     def learn_typical(self, statistics: Statistics) -> None:
-        """Take the extra row's scatter from the tighter half of the rows, which no outlier sways."""
+        """Take the extra row's scatter from the tighter components, which no outlier sways."""
         masses, _, scatter = statistics
         variances = self.own_form.diagonals(scatter) / masses[:, None] + self.sample.blur
         order = np.log(variances).sum(axis=1).argsort()
@@ -67,10 +71,9 @@ class SmoothedEM:
 
     def encoded(self, parameters: Parameters) -> Gaussians:
         weights, means, _, factors = parameters
-        mixture = encode_gaussians(weights, means, factors, self.sample.X.dtype)
         # Blurring a row by D lowers its mean log-density by tr(Σ⁻¹D) / 2.
-        mixture.offsets[:] -= self.form.thinness(factors, self.sample.blur) / 2
-        return mixture
+        penalties = self.form.thinness(factors, self.sample.blur) / 2
+        return encode_gaussians(weights, means, factors, self.sample.X.dtype, penalties)
 
     def _extra_rows_loss(self, parameters: Parameters) -> float:
         form, factors = self.form, parameters.factors
@@ -83,10 +86,13 @@ class SmoothedEM:
         run, loss = em_pass_with_gaps if gapped else em_pass, np.inf
         for _ in range(most_steps):
             mixture = self.encoded(parameters := self.parameters(statistics))
-            before, (loss, summed) = loss, run(X, weights, mixture, self.form.is_diagonal)
+            before, (loss, summed) = (
+                loss,
+                run(X, weights, mixture, self.form.is_diagonal, _LEAST_SHARE),
+            )
             old, statistics = statistics, centred(self.own_form, summed, mixture.means, len(X))
             self.n_passes += 1
-            still = abs(statistics.masses - old.masses).sum() < 1e-2 and not gapped
+            still = abs(statistics.masses - old.masses).sum() < _STILL and not gapped
             if settled := still or before - loss < self.enough:
                 break
         loss += self._extra_rows_loss(parameters)

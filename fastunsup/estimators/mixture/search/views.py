@@ -11,11 +11,12 @@ from .sample import Sample
 
 # Covariances that come from fewer rows for each feature than this are too noisy to whiten by.
 _LEAST_ROWS_PER_FEATURE = 4
+# Blur counts this many times in fourth moments, which puts it above a Gaussian's own.
+_BLUR_KURTOSIS = 3
 
 
-def _mean_square(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    weight, _, second = moments(X, weights, np.zeros((1, X.shape[1]), X.dtype))
-    return second / weight
+def _summed_squares(X: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return moments(X, weights, np.zeros((1, X.shape[1]), X.dtype)).second
 
 
 def whitened_views(X: np.ndarray, sample: Sample, n_groups: int) -> Iterator[np.ndarray]:
@@ -27,16 +28,18 @@ def whitened_views(X: np.ndarray, sample: Sample, n_groups: int) -> Iterator[np.
     n_rows, n_features = X.shape
     if n_features == 1 or n_rows < _LEAST_ROWS_PER_FEATURE * n_features:
         return
-    covariance = _mean_square(X, sample.weights) + np.diag(sample.blur)
-    white = read_only(X @ FORMS["full"].factors(covariance, sample.blur / 2)[0].astype(X.dtype))
-    yield white
+    covariance = _summed_squares(X, sample.weights) / n_rows + np.diag(sample.blur)
+    factor = FORMS["full"].factors(covariance, sample.blur / 2)[0]
+    yield (white := read_only(X @ factor.astype(X.dtype)))
     squares = np.vecdot(white, white) * sample.all_weights()
-    values, axes = np.linalg.eigh(_mean_square(white, squares)[0])
-    # A direction with no variance but its blur has no fourth moment either, and shows nothing.
-    spreads = np.square(white @ axes.astype(X.dtype)).mean(axis=0)
-    order = (values / np.maximum(spreads, 1e-30) + 1e9 * (spreads < 0.5)).argsort()
+    # Blur has no rows to show it, so it is added here, or a flag would pass for a flat direction.
+    fourth = (
+        _summed_squares(white, squares)[0]
+        + squares.sum() * (factor.T * sample.blur) @ factor * _BLUR_KURTOSIS
+    )
+    axes = np.linalg.eigh(fourth).eigenvectors
     count = min(n_groups - 1, n_features // 2)
-    yield read_only(white @ axes[:, order[:count]].astype(X.dtype))
+    yield read_only(white @ axes[:, :count].astype(X.dtype))
 
 
 def raw_view(X: np.ndarray, sample: Sample) -> np.ndarray:
