@@ -1,5 +1,9 @@
+import ctypes
 import gc
 import shutil
+import signal
+
+import pytest
 
 from fastunsup.kernels.compiler.cache import SignatureFiles
 from fastunsup.kernels.compiler.jit import kernel
@@ -43,3 +47,12 @@ print(errors[0], bool(recorder.buffer))
 def test_compiling_leaves_the_collector_on():
     assert kernel(lambda x: x + 1, cached=False)(1) == 2
     assert gc.isenabled()
+
+
+def test_ctrl_c_in_a_callback_from_llvm_is_not_lost(monkeypatch):
+    dispatcher = kernel(lambda x: x + 1, cached=False)
+    press = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(dispatcher._cache, "load_overload", lambda *_: press())
+    with pytest.raises(KeyboardInterrupt):
+        dispatcher(1)
+    assert dispatcher(1) == 2

@@ -7,6 +7,7 @@ from numba import njit
 from numba.extending import overload, register_jitable
 
 from .cache import cache_for
+from .interrupts import holding_interrupts
 from .pipelines import LinkOnly, Uninterrupted
 
 # A callee inherits fastmath unless it sets the option, so every function sets it. Only `summation`
@@ -26,6 +27,7 @@ def kernel(
     dispatcher = njit(**_OPTIONS, _nrt=True, parallel=parallel, pipeline_class=Uninterrupted)(
         function
     )
+    dispatcher.compile = holding_interrupts()(dispatcher.compile)
     if cached:
         dispatcher._cache = cache_for(function)
     return dispatcher
