@@ -12,6 +12,7 @@ from . import (
     colors,
     kmeans,
     mixture,
+    mixture_defaults,
     nmf,
     optima,
     pca,
@@ -36,6 +37,15 @@ GROUPS = {
     "em": mixture.em,
     "em-other": mixture.other_covariances,
     "densities": mixture.densities,
+    "densities-other": mixture.other_densities,
+    "gaps": mixture.gaps,
+    "mixture-defaults": lambda: mixture_defaults.generated(
+        mixture_defaults.FIRST_FRESH_SEED + args.seed
+    ),
+    "mixture-real": mixture_defaults.real,
+    "mixture-bic": lambda: mixture_defaults.choice_of_k(
+        mixture_defaults.FIRST_FRESH_SEED + args.seed
+    ),
     "pca": pca.fit,
     "pca-other": pca.fit_other_shapes,
     "pca-transform": pca.transform,
@@ -61,7 +71,7 @@ GROUPS = {
 
 parser = argparse.ArgumentParser(prog="scripts/peers", description=__doc__)
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"of {', '.join(GROUPS)} (all)")
-parser.add_argument("--seed", type=int, default=0, help="for sweep-drawn and nmf-faults (0)")
+parser.add_argument("--seed", type=int, default=0, help="for the groups that draw problems (0)")
 args = parser.parse_args()
 groups = args.groups or list(GROUPS)
 if unknown := set(groups) - set(GROUPS):

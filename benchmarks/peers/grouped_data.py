@@ -8,7 +8,7 @@ _ROWS, _GROUPS, _FEATURES = (500, 1_000_000), (2, 50), (2, 24)
 # The average group has at least this many rows for each column.
 _ROWS_PER_COLUMN = 6
 # A problem has at most this many rows × groups × columns, so that scikit-learn ends in minutes.
-_MOST_WORK = 1.5e8
+_MOST_WORK = 4e7
 # Each trait is present with this chance.
 _CHANCES = {
     "unequal": 0.5,

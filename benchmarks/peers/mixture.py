@@ -28,7 +28,9 @@ def _problems(dtype: str) -> Iterator[tuple[str, np.ndarray, int]]:
 
 
 def _start(X: np.ndarray, k: int, kind: str) -> GaussianMixture:
-    return GaussianMixture(k, covariance_type=kind, max_iter=0, random_state=0, **SETTINGS).fit(X)
+    return GaussianMixture(
+        k, covariance_type=kind, max_iter=0, search=0, random_state=0, **SETTINGS
+    ).fit(X)
 
 
 def _given(start: GaussianMixture) -> dict[str, Any]:
@@ -99,8 +101,9 @@ def other_covariances() -> None:
     _compare(_race_iteration, ("tied", "diag", "spherical"))
 
 
-def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
-    ours = _start(X, k, "full")
+def _race_method(name: str, X: np.ndarray, k: int, variant: str) -> float:
+    method, _, kind = variant.partition(" ")
+    ours = _start(X, k, kind or "full")
     run = functools.partial(getattr(_in_scikit(X, ours), method), X)
     contenders = {
         OURS: functools.partial(getattr(ours, method), X),
@@ -110,9 +113,33 @@ def _race_method(name: str, X: np.ndarray, k: int, method: str) -> float:
     if (model := _in_gmmx(X, ours)) is not None:
         data = jax.numpy.asarray(X)
         contenders["gmmx"] = lambda: np.asarray(getattr(model, method)(data))
-    title = f"{method}, {name} {len(X)} × {X.shape[1]}, k={k}"
+    title = f"{variant}, {name} {len(X)} × {X.shape[1]}, k={k}"
     return race(title, contenders, lambda result: np.square(result).mean(), "mean square")
 
 
 def densities() -> None:
     _compare(_race_method, ("score_samples", "predict_proba"))
+
+
+def other_densities() -> None:
+    _compare(_race_method, tuple(f"score_samples {kind}" for kind in ("tied", "diag", "spherical")))
+
+
+def _iteration_seconds(X: np.ndarray, start: GaussianMixture) -> float:
+    def fit(n: int) -> float:
+        return GaussianMixture(start.n_components, max_iter=n, **_given(start)).fit(X).lower_bound_
+
+    return _by_difference(fit).seconds
+
+
+def gaps() -> None:
+    """An iteration with a quarter of the cells missing at random, over a complete one."""
+    for kind, dtype in itertools.product(
+        ["full", "tied", "diag", "spherical"], ["float64", "float32"]
+    ):
+        costs = []
+        for k in 3, 8, 32:
+            start = _start(X := blobs(200_000, 16, k, dtype), k, kind)
+            gapped = np.where(np.random.default_rng(0).random(X.shape) < 0.25, np.nan, X)
+            costs.append(_iteration_seconds(gapped, start) / _iteration_seconds(X, start))
+        summarise(f"Cost of gaps for k = 3, 8, 32; {kind}, {dtype}", costs)

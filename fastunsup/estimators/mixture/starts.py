@@ -102,7 +102,7 @@ class Starts(NamedTuple):
         elif method == "random" or k == 1:
             centres, label = np.tile(problem.units.mean, (k, 1)), _dealt(k, draw_seed(rng))
         else:
-            sample = draw_sample(problem, sample_size(k, problem.rows.n_features), rng)
+            sample = draw_sample(problem, sample_size(problem, k), rng)
             if method == "kmeans":
                 centres = Search(problem, sample, k, 1, rng).standardised_kmeans().means
             else:
@@ -122,14 +122,15 @@ class Starts(NamedTuple):
         """Return one start. The search also tries growing a `smaller` mixture."""
         if not effort or self.k == 1:
             return self._plain(run, problem, rng)
-        k, size = self.k, sample_size(self.k, problem.rows.n_features)
+        k, size = self.k, sample_size(problem, self.k)
         search = Search(problem, draw_sample(problem, size, rng), k, effort, rng)
         if self.is_given or self.method != "kmeans":
-            start = search.from_parameters(self._plain(run, problem, rng))
+            found = search.from_parameters(self._plain(run, problem, rng))
         else:
-            start = search.from_scratch(smaller)
+            found = search.from_scratch(smaller)
         # Where groups overlap, more rows show what the first sample could not, and spare passes.
-        if (size := closer_size(size, problem.rows.n_rows)) and not search.was_clear_cut():
+        if (size := closer_size(size, problem.rows)) and not found.is_clear_cut():
+            start = search.in_units(found)
             search = Search(problem, draw_sample(problem, size, rng), k, effort, rng)
-            start = search.from_parameters(start)
-        return start
+            found = search.from_parameters(start)
+        return search.in_units(found)

@@ -64,14 +64,14 @@ def regrouped(
 ) -> tuple[Parameters, Statistics]:
     """Return the start for a batch's EM, and the earlier rows' statistics by its components."""
     (k, d), form, gapped = present.means.shape, problem.form, problem.gapped
-    size = sample_size(k, d)
+    size = sample_size(problem, k)
     X, weights = draw_rows(problem, size, rng)
     weights = weights if weights.size else np.ones(len(X))
     is_large = problem.rows.total_weight >= _LARGE_SHARE * earlier.masses.sum()
     if not is_large and not _is_surprising(X, weights, _encoded(present), gapped):
         return present, earlier
 
-    count = size // k
+    count = max(size // k, d + 1)  # fewer rows could not have the scatter
     old = _stand_ins(form, earlier, count, rng)
     old_weights = earlier.masses.repeat(count) / count
     # In the search, a stand-in weighs no more than a row of the batch, or a long stream would hide
@@ -80,7 +80,8 @@ def regrouped(
     both = np.concatenate([old, X]), np.concatenate([discount * old_weights, weights])
     weighty = both[1] > 0
     sample = standardised(problem, both[0][weighty], both[1][weighty])
-    start = Search(problem, sample, k, effort, rng).from_parameters(present)
+    search = Search(problem, sample, k, effort, rng)
+    start = search.in_units(search.from_parameters(present))
     summed = em_pass(old, old_weights, _encoded(start), form.is_diagonal)[1]
     reassigned = centred(form, summed, start.means, len(old))
 

@@ -1,156 +1,117 @@
-"""Split components that hold two groups, and merge components that share one."""
+"""Move components from where they help least to where they help most, by splits and merges."""
 
-from typing import NamedTuple
+import functools
+import math
 
 import numpy as np
 
-from ....kernels.linalg.moments import moments
-from ....kernels.mixture.cuts import GAUSSIAN_SCORE, best_cuts
-from ....kernels.mixture.overlaps import add_overlaps, draw_labels
-from ..covariances import Tied
-from ..em import Statistics, pool
-from .smoothed import SmoothedEM, Trial
+from ..em import Statistics
+from .merges import Merges, find_merges, merge
+from .smoothed import Membership, SmoothedEM
+from .splits import Splits, find_splits, split
 
-# Cuts see each column blurred this many times more than EM does, so that no flag attracts them.
-_CUT_BLUR = 1.5
-# Fourth moments show a direction only if a component has this many rows for each pair of features.
-_ROWS_PER_PAIR = 0.25
-# A component may merge with this many of its nearest others.
-_N_PARTNERS = 2
-# Of m merges that are made at once, none costs more than this many times the m-th cheapest.
-_DEARER = 1.5
-
-
-class Splits(NamedTuple):
-    """The best way that was found to split each of k components."""
-
-    gains: np.ndarray  # (k,): the log-likelihood that it promises
-    evidence: np.ndarray  # (k,): how far the component is from Gaussian, in standard errors
-    halves: Statistics  # of 2k groups, of which 2j and 2j + 1 come from component j
+# A mixture gets this many steps after a split, and this many to settle.
+_STEPS_AFTER_SPLIT, _STEPS_TO_SETTLE = 4, 10
+# The best cut of a Gaussian seldom has more evidence than this.
+_LEAST_EVIDENCE = 1.5
+# Components lie well apart if merging any two loses this much log-likelihood per row of theirs.
+_WELL_APART = 0.3
+# One move splits at most one in this many components.
+_COMPONENTS_PER_SPLIT = 4
+# At effort 1, moves end after this many failures in a row, or this many passes over the sample.
+_PATIENCE, _PASSES = 2, 120
+# One mixture beats another if it leads by this many times what ends a climb.
+_MARGIN = 3
 
 
-def _taken(statistics: Statistics, which: np.ndarray) -> Statistics:
-    return Statistics(*(part[which] for part in statistics))
+class Candidate:
+    """Where some steps of EM lead from given statistics, and the moves that are open from there."""
 
+    def __init__(
+        self, em: SmoothedEM, start: Statistics, most_steps: int, rng: np.random.Generator
+    ) -> None:
+        self._em, self._rng = em, rng
+        self.trial, self.k = em.climb(start, most_steps), len(start.masses)
 
-def _skewed_and_flat(
-    em: SmoothedEM, trial: Trial, X: np.ndarray, labels: np.ndarray, distances: np.ndarray
-) -> list[np.ndarray]:
-    """Return the direction in which each component is most skewed, and that of least kurtosis.
+    def _next(self, start: Statistics, most_steps: int) -> Candidate:
+        return Candidate(self._em, start, most_steps, self._rng)
 
-    For whitened rows z, these are E[‖z‖²z] and the last eigenvector of E[‖z‖²zzᵀ]. The first shows
-    two groups of unequal sizes, and the second two of like sizes.
-    """
-    factors = trial.parameters.factors
-    weights = distances * em.sample.all_weights()
-    mass, first, second = moments(X, weights, trial.mixture.means, labels)
-    whiteners = factors.swapaxes(1, 2)
-    # The blur has no rows to show it, and would otherwise pass for a flat direction.
-    second += (_CUT_BLUR * mass)[:, None, None] * np.diag(em.sample.blur)
-    flattest = np.linalg.eigh(whiteners @ second @ factors).eigenvectors[:, :, 0]
-    return [np.matvec(factors, white) for white in (np.matvec(whiteners, first), flattest)]
+    @functools.cached_property
+    def _members(self) -> Membership:
+        return self._em.membership(self.trial, self._rng)
 
+    @functools.cached_property
+    def _splits(self) -> Splits:
+        return find_splits(self._em, self.trial, self._members, self._rng)
 
-def find_splits(em: SmoothedEM, trial: Trial, rng: np.random.Generator) -> Splits:
-    X, found = em.sample.filled(trial.mixture), em.posterior(trial)
-    (n_rows, n_features), k = X.shape, len(trial.parameters.weights)
-    # Labels drawn by chance leave a Gaussian component's rows Gaussian, however much it overlaps.
-    draw_labels(found.responsibilities, rng.random(n_rows), labels := np.zeros(n_rows, np.int32))
-    variances = em.form.diagonals(trial.parameters.covariances)
-    directions = [rng.standard_normal((k, n_features)) / np.sqrt(variances)]
-    if not em.form.is_diagonal and n_features > 1 and n_rows / k > _ROWS_PER_PAIR * n_features**2:
-        scores = np.log(found.responsibilities[np.arange(n_rows), labels]) + found.log_densities
-        distances = np.maximum(trial.mixture.offsets[labels] - scores, 0)
-        directions += _skewed_and_flat(em, trial, X, labels, distances)
-    weights, blur = em.sample.all_weights(), _CUT_BLUR * em.sample.blur
-    scores, sides = best_cuts(X, weights, labels, np.stack(directions, axis=1), blur)
-    halves, masses = em.labelled(X, 2 * labels + sides, 2 * k), trial.statistics.masses
-    excess = np.where(scores > 0, scores - GAUSSIAN_SCORE, -np.inf)
-    # Unequal weights make the rows count for fewer: (Σw)² / Σw².
-    totals, squares = (np.bincount(labels, weights**power, k) for power in (1, 2))
-    counts = np.divide(totals**2, squares, out=np.ones(k), where=squares > 0)
-    return Splits(masses * excess, np.sqrt(counts) * excess, halves)
+    @functools.cached_property
+    def _merges(self) -> Merges:
+        return find_merges(self._em, self.trial, self._members.overlaps)
 
+    def beats(self, other: Candidate) -> bool:
+        return self.trial.loss < other.trial.loss - _MARGIN * self._em.enough
 
-def split(statistics: Statistics, splits: Splits, chosen: np.ndarray) -> Statistics:
-    """Replace each chosen component by its heavier half, and append the other halves."""
-    first_heavier = splits.halves.masses[2 * chosen] >= splits.halves.masses[2 * chosen + 1]
-    parts = []
-    for whole, halves in zip(statistics, splits.halves, strict=True):
-        parts.append(part := np.concatenate([whole, halves[2 * chosen + first_heavier]]))
-        part[chosen] = halves[2 * chosen + ~first_heavier]
-    return Statistics(*parts)
+    def settled(self) -> Candidate:
+        return self if self.trial.settled else self._next(self.trial.statistics, _STEPS_TO_SETTLE)
 
+    def _has_spare(self, per_row: float = 0) -> bool:
+        """Whether two components can merge for what fitting noise gains, plus this much a row."""
+        n_features = self._em.sample.X.shape[1]
+        noise = n_features + self._em.form.n_parameters(1, n_features)
+        return bool((self._merges.costs < noise + per_row * self._merges.merged.masses).any())
 
-def _near_pairs(em: SmoothedEM, trial: Trial) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each component with those under which its mean is likeliest."""
-    _, means, _, factors = trial.parameters
-    gaps = means - means[:, None]
-    white = gaps * factors[:, None] if em.form.is_diagonal else gaps @ factors
-    distances = np.vecdot(white, white)
-    np.fill_diagonal(distances, np.inf)
-    near = np.zeros(distances.shape, bool)
-    partners = distances.argsort(axis=0)[: min(_N_PARTNERS, len(means) - 1)]
-    near[partners, np.arange(len(means))] = True
-    first, second = np.triu(near | near.T, 1).nonzero()
-    return first, second
+    def is_clear_cut(self) -> bool:
+        """Whether the components have settled, lie well apart, and each look Gaussian."""
+        if not self.trial.settled or self._has_spare(_WELL_APART):
+            return False
+        return bool(self._splits.evidence.max() <= _LEAST_EVIDENCE)
 
+    def _worth_splitting(self) -> list[int]:
+        """List the components that are not Gaussian, best first, or all if one can be spared."""
+        order = (-self._splits.gains).argsort()
+        suspects = order[self._splits.evidence[order] > _LEAST_EVIDENCE]
+        return (order if not len(suspects) and self._has_spare() else suspects).tolist()
 
-def _merge_costs(
-    em: SmoothedEM, trial: Trial, first: np.ndarray, second: np.ndarray, merged: Statistics
-) -> np.ndarray:
-    """Return how much each merge would lower EM's bound on the log-likelihood."""
-    masses, means, _ = trial.statistics
-    if isinstance(em.form, Tied):
-        white = (means[first] - means[second]) @ trial.parameters.factors[0]
-        between = np.vecdot(white, white) * masses[first] * masses[second] / merged.masses
-        widening = masses.sum() / 2 * np.log1p(between / masses.sum())
-    else:
-        apart, together = (
-            s.masses * np.log(em.form.diagonals(em.parameters(s).factors)).sum(axis=1)
-            for s in (trial.statistics, merged)
-        )
-        widening = apart[first] + apart[second] - together
-    own, both = masses * np.log(masses), merged.masses * np.log(merged.masses)
-    overlaps = np.zeros((len(masses), len(masses)))
-    add_overlaps(em.posterior(trial).responsibilities, em.sample.all_weights(), overlaps)
-    return widening + own[first] + own[second] - both + overlaps[first, second]
+    def _split(self, chosen: np.ndarray) -> Candidate:
+        return self._next(split(self.trial.statistics, self._splits, chosen), _STEPS_AFTER_SPLIT)
 
+    def grown(self, k: int) -> Candidate:
+        """Split the least Gaussian components until there are k."""
+        if self.k == k:
+            return self
+        return self._split((-self._splits.gains).argsort()[: k - self.k]).grown(k)
 
-class Merges(NamedTuple):
-    """Pairs of components that could become one. The first has the lower number."""
+    def _moved(self, chosen: list[int]) -> tuple[Candidate, bool]:
+        """Split the chosen components and merge as many. Also say if that only undid the splits."""
+        larger = self._split(np.array(chosen))
+        statistics, pairs = merge(larger.trial.statistics, larger._merges, self.k)
+        while len(statistics.masses) > self.k:
+            larger = self._next(statistics, 1)
+            statistics = merge(larger.trial.statistics, larger._merges, self.k)[0]
+        undone = pairs == {(j, self.k + i) for i, j in enumerate(chosen)}
+        return self._next(
+            statistics, 1 if undone and self.trial.settled else _STEPS_TO_SETTLE
+        ), undone
 
-    first: np.ndarray
-    second: np.ndarray
-    costs: np.ndarray  # the log-likelihood that it would lose
-    merged: Statistics
-
-
-def find_merges(em: SmoothedEM, trial: Trial) -> Merges:
-    statistics, (first, second) = trial.statistics, _near_pairs(em, trial)
-    merged = pool(em.own_form, _taken(statistics, first), _taken(statistics, second))
-    return Merges(first, second, _merge_costs(em, trial, first, second, merged), merged)
-
-
-def merge(em: SmoothedEM, trial: Trial, k: int) -> tuple[Statistics, set[tuple[int, int]]]:
-    """Make the cheapest merges of disjoint pairs towards k components, and return the pairs too.
-
-    A merged component takes the lower of the two numbers, and the last ones fill the freed places.
-    """
-    statistics, (first, second, costs, merged) = trial.statistics, find_merges(em, trial)
-    count, chosen, used = len(statistics.masses), list[int](), set[int]()
-    order = costs.argsort()
-    # If the cheapest pairs share a component, dear ones must not stand in for them.
-    dearest = _DEARER * max(costs[order[min(count - k, len(order)) - 1]], 0)
-    for pair in order[: max((costs <= dearest).sum(), 1)].tolist():
-        if len(chosen) < count - k and used.isdisjoint(ends := (first[pair], second[pair])):
-            chosen.append(pair)
-            used.update(ends)
-    sources = np.arange(count)
-    sources[first[chosen]], sources[second[chosen]] = count + np.array(chosen), -1
-    kept, last = sources[: count - len(chosen)], sources[count - len(chosen) :]
-    kept[kept < 0] = last[last >= 0]
-    both = Statistics(*map(np.concatenate, zip(statistics, merged, strict=True)))
-    return _taken(both, kept), set(
-        zip(first[chosen].tolist(), second[chosen].tolist(), strict=True)
-    )
+    def improved(self, effort: float) -> Candidate:
+        """Make moves for as long as they pay. Components that survive keep their numbers."""
+        best, failures = self.settled(), 0
+        last_pass = self._em.n_passes + effort * _PASSES
+        depth = math.ceil(self.k / _COMPONENTS_PER_SPLIT)
+        while self._em.n_passes < last_pass and failures < effort * _PATIENCE:
+            if not failures:
+                waiting = best._worth_splitting()
+            if not (chosen := waiting[:depth]):
+                break
+            moved, undone = best._moved(chosen)
+            if moved.beats(best):
+                best = moved
+                if not undone:  # an undone move has gained only a longer climb
+                    failures = 0
+                    continue
+            failures += 1
+            if undone or len(chosen) == 1:
+                del waiting[:depth]
+            else:
+                depth = len(chosen) // 2
+        return best

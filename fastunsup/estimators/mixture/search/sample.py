@@ -7,17 +7,19 @@ import numpy as np
 
 from ....kernels.mixture.density import Gaussians, encode_gaussians, posterior
 from ....kernels.mixture.patterns import impute, pattern_order
-from ....rows import read_only
+from ....rows import Rows, read_only
 from ...kmeans.sampling import Measure, draw_by_error, random_rows
 from ..covariances import Spherical
 from ..em import Problem
 from ..units import RELATIVE_FLOOR
 
-# A sample has this many rows for each component and for each of its features, and at least this
-# many in all.
-_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE, _LEAST_ROWS = 96, 8, 1536
+# A sample has this many rows for each component, this many for each feature of a whole covariance,
+# and at least this many in all.
+_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE, _LEAST_ROWS = 128, 6, 1536
 # A second, closer look takes one row in this many, from this to this many times the first sample.
 _ROWS_PER_SAMPLED_ROW, _LEAST_GROWTH, _MOST_GROWTH = 8, 2, 32
+# It has at most this many entries, since it is held in memory whatever X's size.
+_MOST_ENTRIES = 1 << 23
 # A row's chance to be drawn grows with its distance from the nearest of this many random rows.
 _ROUGH_CENTRES = 8
 # Float32 sums leave a standardised variance uncertain by about this much, as long as no value is
@@ -43,13 +45,15 @@ class Sample(NamedTuple):
         return read_only(np.nan_to_num(self.X) if mixture is None else impute(self.X, mixture))
 
 
-def sample_size(n_components: int, n_features: int) -> int:
-    return max(n_components * (_ROWS_PER_COMPONENT + _ROWS_PER_FEATURE * n_features), _LEAST_ROWS)
+def sample_size(problem: Problem, k: int) -> int:
+    n_features = problem.form.n_matrices(k) * problem.rows.n_features
+    return max(_ROWS_PER_COMPONENT * k + _ROWS_PER_FEATURE * n_features, _LEAST_ROWS)
 
 
-def closer_size(size: int, n_rows: int) -> int:
+def closer_size(size: int, rows: Rows) -> int:
     """Return the size of a second sample, or 0 if the rows are too few to pay for one."""
-    growth = min(n_rows // (_ROWS_PER_SAMPLED_ROW * size), _MOST_GROWTH)
+    most = min(rows.n_rows // _ROWS_PER_SAMPLED_ROW, _MOST_ENTRIES // rows.n_features)
+    growth = min(most // size, _MOST_GROWTH)
     return size * growth if growth >= _LEAST_GROWTH else 0
 
 

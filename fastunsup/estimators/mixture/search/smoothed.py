@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.linalg.moments import moments
-from ....kernels.mixture.density import Gaussians, Posterior, encode_gaussians, posterior
+from ....kernels.mixture.density import Gaussians, encode_gaussians, posterior
 from ....kernels.mixture.em_pass import em_pass
+from ....kernels.mixture.overlaps import add_overlaps, draw_labels
 from ....kernels.mixture.patterns import em_pass_with_gaps, posterior_with_gaps
 from ..covariances import FORMS, Full, Singular
 from ..em import Parameters, Statistics, centred
@@ -24,6 +25,8 @@ _SETTLED = 5e-4
 _STILL = 0.01
 # A smaller responsibility is left out of the statistics.
 _LEAST_SHARE = 1e-3
+# At most this many responsibilities are held at once.
+_MOST_SHARES = 1 << 22
 
 
 class Trial(NamedTuple):
@@ -34,6 +37,13 @@ class Trial(NamedTuple):
     settled: bool
 
 
+class Membership(NamedTuple):
+    # Labels drawn by chance leave a Gaussian component's rows Gaussian, however much it overlaps.
+    labels: np.ndarray  # (n,)
+    distances: np.ndarray  # (n,): half the squared distance to that component
+    overlaps: np.ndarray  # (k, k): the entropy that each pair shares, above the diagonal
+
+
 class SmoothedEM:
     def __init__(self, sample: Sample, form: Full) -> None:
         self.sample, self.form, self.n_passes = sample, form, 0
@@ -41,7 +51,6 @@ class SmoothedEM:
         self.enough = _SETTLED * len(sample.X)
         self._blur = sample.blur if form.is_diagonal else np.diag(sample.blur)
         self.typical = self._blur
-        self._last: tuple[Trial, Posterior] | None = None
 
     def labelled(self, X: np.ndarray, labels: np.ndarray, k: int) -> Statistics:
         """Return the statistics of each label's rows. X is the sample with its gaps filled."""
@@ -59,8 +68,8 @@ class SmoothedEM:
         tight = order[: masses[order].cumsum().searchsorted(masses.sum() / 2) + 1]
         self.typical = scatter[tight].sum(axis=0) / masses[tight].sum()
 
-    def parameters(self, statistics: Statistics, form: Full | None = None) -> Parameters:
-        (masses, means, scatter), form = statistics, form or self.form
+    def parameters(self, statistics: Statistics) -> Parameters:
+        (masses, means, scatter), form = statistics, self.form
         covariances = form.covariances(form.pooled(scatter + self.typical), masses + 1)
         covariances += self._blur.mean() if form is FORMS["spherical"] else self._blur
         try:
@@ -86,10 +95,8 @@ class SmoothedEM:
         run, loss = em_pass_with_gaps if gapped else em_pass, np.inf
         for _ in range(most_steps):
             mixture = self.encoded(parameters := self.parameters(statistics))
-            before, (loss, summed) = (
-                loss,
-                run(X, weights, mixture, self.form.is_diagonal, _LEAST_SHARE),
-            )
+            before = loss
+            loss, summed = run(X, weights, mixture, self.form.is_diagonal, _LEAST_SHARE)
             old, statistics = statistics, centred(self.own_form, summed, mixture.means, len(X))
             self.n_passes += 1
             still = abs(statistics.masses - old.masses).sum() < _STILL and not gapped
@@ -98,9 +105,13 @@ class SmoothedEM:
         loss += self._extra_rows_loss(parameters)
         return Trial(loss, parameters, mixture, statistics, settled)
 
-    def posterior(self, trial: Trial) -> Posterior:
-        """Return the sample's posterior under a trial. The last one is kept, as moves share it."""
-        if self._last is None or self._last[0] is not trial:
-            run = posterior_with_gaps if self.sample.gapped else posterior
-            self._last = trial, run(self.sample.X, trial.mixture, True)
-        return self._last[1]
+    def membership(self, trial: Trial, rng: np.random.Generator) -> Membership:
+        X, weights, mixture = self.sample.X, self.sample.all_weights(), trial.mixture
+        k, run = len(mixture.means), posterior_with_gaps if self.sample.gapped else posterior
+        labels, scores, overlaps = np.zeros(len(X), np.int32), np.empty(len(X)), np.zeros((k, k))
+        for first in range(0, len(X), height := _MOST_SHARES // k):
+            densities, _, shares = run(X[part := slice(first, first + height)], mixture, True)
+            draw_labels(shares, rng.random(len(shares)), labels[part])
+            add_overlaps(shares, weights[part], overlaps)
+            scores[part] = densities + np.log(shares[np.arange(len(shares)), labels[part]])
+        return Membership(labels, np.maximum(mixture.offsets[labels] - scores, 0), overlaps)
