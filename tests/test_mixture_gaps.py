@@ -83,3 +83,11 @@ def test_empty_rows_and_columns(gapped):
     assert np.isfinite(model.partial_fit(X).covariances_).all()
     with pytest.raises(ValueError, match=r"Column 4 .* has no value"):
         model.fit(X)
+
+
+def test_columns_of_very_different_sizes(kind, gapped):
+    X, groups = gapped
+    X = np.c_[X * 1e-60, np.full(len(X), 1e40)]
+    model = GaussianMixture(3, covariance_type=kind, random_state=0).fit(X)
+    assert np.isfinite(model.score_samples(X)).all()
+    assert kind == "spherical" or adjusted_rand_score(groups, model.predict(X)) > 0.98

@@ -111,3 +111,39 @@ def test_a_stream_finds_groups_that_come_late(kind, n_batches, rng):
     assert adjusted_rand_score(groups, model.predict(X)) > 0.99
     np.testing.assert_allclose(model.weights_, 0.2, atol=0.01)
     np.testing.assert_allclose(model.weights_ @ model.means_, X.mean(axis=0), atol=0.01)
+
+
+@pytest.mark.parametrize("n_rows", [1500, 30_000])
+def test_a_few_values_in_a_column_of_zeros_are_a_group(n_rows, rng):
+    X = np.c_[rng.normal(size=n_rows), np.zeros(n_rows)]
+    X[3:8, 1] = rng.normal(80, 1, 5)
+    model = GaussianMixture(2, random_state=0).fit(X)
+    assert model.weights_.min() * n_rows == pytest.approx(5)
+    assert model.converged_ is True
+
+
+@pytest.mark.parametrize("scale", [1e-38, 1, 100])
+def test_one_column_does_not_set_a_spherical_floor(scale, rng):
+    groups = np.arange(800) % 4
+    X = np.c_[0.02 * (rng.normal(size=(800, 2)) + 10 * groups[:, None]), scale * (groups % 2)]
+    model = GaussianMixture(4, covariance_type="spherical", random_state=0).fit(X)
+    np.testing.assert_allclose(model.covariances_, 0.02**2 * 2 / 3, rtol=0.3)
+
+
+def test_a_table_of_counts_is_rounded_as_its_rows_would_be():
+    values, counts = np.arange(5.0)[:, None], [90, 240, 400, 240, 90]
+    model = GaussianMixture(5, init_params=values).fit(values, sample_weight=counts)
+    assert model.covariances_.min() == pytest.approx(1 / (2 * np.pi))
+
+
+@pytest.mark.parametrize("is_flag", [True, False])
+def test_a_column_that_first_changes_in_a_later_batch(is_flag, rng):
+    groups = rng.integers(3, size=3000)
+    late = rng.random(3000) < 0.02 if is_flag else rng.normal(0, 1e-5, 3000)
+    X = np.c_[rng.normal(size=(3000, 2)) + 8 * np.eye(3, 2)[groups], late * (np.arange(3000) > 299)]
+    model = GaussianMixture(3, random_state=0)
+    for batch in np.split(X, 10):
+        model.partial_fit(batch)
+    assert adjusted_rand_score(groups, model.predict(X)) > 0.99
+    expected = 1 / (2 * np.pi) if is_flag else 0.9e-10
+    np.testing.assert_allclose(model.covariances_[:, 2, 2], expected, rtol=0.2)

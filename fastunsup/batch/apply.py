@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from ..estimators.mixture import GaussianMixture
 from ..estimators.model_file.reading import read_model
 from ..estimators.nmf.base import Factorisation
-from ..estimators.preprocessed import Preprocessed
+from ..estimators.preprocessed import Preprocessed, Steps
 from ..io.atomic import atomic_write, refuse_to_overwrite
 from ..io.tables import Chunk, Table
 from ..io.tables.writers import WRITERS
@@ -55,8 +55,9 @@ def apply_model(path: Path, inputs: Inputs, output: Path) -> None:
     bare(model).set_params(n_threads=None)
     factorises, saved = isinstance(bare(model), Factorisation), notes.get("missing", "error")
     saved = "error" if table.sparse else saved
-    reduces = isinstance(model, Preprocessed) and model.steps.pca is not None
-    takes_gaps = factorises or (isinstance(bare(model), GaussianMixture) and not reduces)
+    steps = model.steps if isinstance(model, Preprocessed) else Steps()
+    passes_gaps_on = steps.fill is None and steps.pca is None
+    takes_gaps = factorises or (isinstance(bare(model), GaussianMixture) and passes_gaps_on)
     if (missing := inputs.missing or saved) not in ("error", "skip", saved, "keep" * takes_gaps):
         raise ValueError(f"--missing {missing} needs a model that was fitted with it")
     if table.sparse and missing != "error":

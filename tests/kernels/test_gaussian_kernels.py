@@ -153,7 +153,7 @@ def test_best_cuts(rng):
     labels, sides = np.arange(6000, dtype=np.int32) % 3, rng.random(6000) < 0.3
     gaps = np.array([[0, 0, 0], [0, 14, 0], [20, -20, 20]])
     X = frozen(rng.normal(size=(6000, 3)) + sides[:, None] * gaps[labels])
-    found = best_cuts(X, np.ones(6000), labels, rng.normal(size=(4, 1, 3)), np.zeros(3))
+    found = best_cuts(X, X, np.ones(6000), labels, rng.normal(size=(4, 1, 3)), np.zeros(3))
     assert found.scores[[0, 3]] == pytest.approx([GAUSSIAN_SCORE, 0], abs=0.03)
     for j in 1, 2:
         cut, true = found.sides[labels == j], sides[labels == j]

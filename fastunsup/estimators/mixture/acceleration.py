@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..validation import ROUNDINGS
 from .covariances import Singular
 from .em import EM, Parameters, Problem
 
@@ -119,7 +120,10 @@ class AcceleratedEM(EM):
         means = plain.means + extra[k : k + k * d].reshape(k, d)
         covariances = plain.covariances + extra[k + k * d :].reshape(plain.covariances.shape)
         factors = self.form.factors(covariances)
-        if self._floor is not None and self.form.thinness(factors, self._floor).max() > 1:
+        if (
+            self._floor is not None
+            and self.form.thinness(factors, self.form.own_floor(self._floor)).max() > 1
+        ):
             factors = self.form.factors(covariances, self._floor)
         return Parameters(weights / weights.sum(), means, covariances, factors)
 
@@ -142,10 +146,13 @@ class AcceleratedEM(EM):
             self.parameters = plain
             loss = super().summarise()
         self._losses, self._planned = [*losses[-_QUIET_STEPS:], loss], None
-        is_quiet = len(losses) >= _QUIET_STEPS and self._losses[0] - loss < self._tol
-        # A step that gains nothing has reached what rounding hides.
+        is_quiet = len(losses) >= _QUIET_STEPS and abs(self._losses[0] - loss) < self._tol
         limit = self._tol * (1 if is_quiet else _SURE_SHARE)
-        self._converged = loss >= losses[-1] or self._plan().gain < limit
+        # A step that only rounding made worse has nowhere to go. One that `reg_covar` did, has.
+        is_stalled = (
+            0 <= loss - losses[-1] <= ROUNDINGS * np.finfo(self.units.work_type).eps * abs(loss)
+        )
+        self._converged = bool(is_stalled or self._plan().gain < limit)
 
     def update(self) -> None:
         for _ in range(_STEPS_PER_ITERATION):

@@ -107,6 +107,10 @@ class Full:
     def diagonals(self, matrices: np.ndarray) -> np.ndarray:
         return matrices.diagonal(0, 1, 2)
 
+    def own_floor(self, floor: np.ndarray) -> np.ndarray:
+        """Return the columns' least variances in a form that these covariances can have."""
+        return floor
+
     def pooled(self, own: np.ndarray) -> np.ndarray:
         """Return sums that each component has of its own, added up if they share a covariance."""
         return own
@@ -250,7 +254,11 @@ class Spherical(Diagonal):
         return self.stacked(scatter.mean(axis=1) / masses, scatter.shape[1])
 
     def factors(self, covariances: np.ndarray, floor: np.ndarray | None = None) -> np.ndarray:
-        return super().factors(covariances, None if floor is None else floor.mean())
+        return super().factors(covariances, None if floor is None else self.own_floor(floor))
+
+    def own_floor(self, floor: np.ndarray) -> np.ndarray:
+        """The geometric mean keeps the floor's volume, so that no one column sets it."""
+        return np.full_like(floor, np.exp(np.log(floor).mean()))
 
 
 FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}

@@ -30,7 +30,7 @@ from .covariances import FORMS, Full
 from .em import EM, Parameters, Problem
 from .matrices import MATRICES, check_matrix_shapes, derive_matrices, frozen, public_matrices
 from .summary import MixtureSummary, summarise_fit
-from .units import Units, measure_units, with_batch
+from .units import Units, measure_units
 lazy from .acceleration import AcceleratedEM
 lazy from .starts import Starts, check_mixing_weights, search_effort
 lazy from .stream import regrouped
@@ -200,14 +200,14 @@ class GaussianMixture(Estimator):
         check_memory(size, f"A mixture of {k} {self.covariance_type} covariances")
         tol, rng = check_non_negative("tol", self.tol), check_seed(self.random_state)
         with one_blas_thread():
-            problem = self._problem(checked, measure_units(rows, checked.traits.has_nan))
-            if self.warm_start and self.__sklearn_is_fitted__():
+            problem = self._problem(checked)
+            if is_warm := self.warm_start and self.__sklearn_is_fitted__():
                 self._check_summary_holds()
                 self._check_columns(rows)
                 plan, n_init = Starts(k, "kmeans", self._fitted_parameters()._asdict()), 1
             else:
                 plan, n_init = Starts.of(self, problem, k), check_count("n_init", self.n_init)
-            effort = search_effort(self.search, plan.is_given)
+            effort = search_effort(self, is_warm)
             seed = smaller._fitted_parameters() if smaller else None
             plain = not tol or (plan.is_given and not effort)
             run = (
@@ -233,12 +233,12 @@ class GaussianMixture(Estimator):
         self._check_summary_holds()
         checked, earlier = self._checked_rows(X, sample_weight), self._summary.statistics
         rows, start = checked.rows, self._fitted_parameters()
-        effort, tol = search_effort(self.search, False), check_non_negative("tol", self.tol)
+        effort, tol = search_effort(self, is_warm=False), check_non_negative("tol", self.tol)
         with one_blas_thread():
             if earlier is None:
-                problem = self._problem(checked, measure_units(rows, checked.traits.has_nan))
+                problem = self._problem(checked)
             else:
-                problem = self._problem(checked, with_batch(self._summary.units, rows))
+                problem = self._problem(checked, self._summary.units_after(rows))
                 if effort and len(self.means_) > 1:
                     rng = check_seed(self.random_state)
                     start, earlier = regrouped(problem, start, earlier, effort, rng)
@@ -251,11 +251,12 @@ class GaussianMixture(Estimator):
         self._check_columns(checked.rows)
         return checked
 
-    def _problem(self, checked: CheckedRows, units: Units) -> Problem:
+    def _problem(self, checked: CheckedRows, units: Units | None = None) -> Problem:
         if self.reg_covar is not None:
             check_non_negative("reg_covar", self.reg_covar)
-        gapped = checked.traits.has_nan
-        return Problem(checked.rows, gapped, self._form_to_fit(), units, self.reg_covar)
+        rows, gapped, form = checked.rows, checked.traits.has_nan, self._form_to_fit()
+        units = units or measure_units(rows, gapped)
+        return Problem(rows, gapped, form, units, self.reg_covar)
 
     def _keep_best(
         self, run: EM, rows: Rows, starts: Iterable[Parameters], dtype: np.dtype

@@ -66,10 +66,13 @@ def _dealt(k: int, seed: int) -> Labelling:
     return at_random
 
 
-def search_effort(search: Any, is_given: bool) -> float:
-    """Return the number that a `search` parameter stands for."""
-    is_auto = isinstance(search, str) and search == "auto"
-    return float(not is_given) if is_auto else check_non_negative("search", search)
+def search_effort(model: Any, is_warm: bool) -> float:
+    """Return the number that a model's `search` stands for."""
+    if not (isinstance(model.search, str) and model.search == "auto"):
+        return check_non_negative("search", model.search)
+    parts = model.weights_init, model.means_init, model.precisions_init
+    is_named = isinstance(model.init_params, str) and all(part is None for part in parts)
+    return float(is_named and not is_warm)
 
 
 class Starts(NamedTuple):

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...rows import Rows
 from .covariances import FORMS
 from .em import Statistics
-from .units import Units
+from .units import Units, with_batch
 
 # A smaller share of the rows' squared distances than this is only rounding.
 _LEAST_SHORTFALL = 1e-7
@@ -20,8 +21,8 @@ class MixtureSummary(NamedTuple):
 
     covariance_type: str  # that of the fitted matrices, whatever the parameter has become since
     work_type: np.dtype  # the narrowest type in which densities keep their digits
-    # The columns' units, as the first batch showed them.
-    column_means: Any = None
+    # The columns' units, mostly as the first batch showed them.
+    column_means: Any = None  # for a rounded column, one of its values
     column_deviations: Any = None
     variance_floor: Any = None
     # For each component, the mass, mean and scatter of all rows so far.
@@ -31,7 +32,15 @@ class MixtureSummary(NamedTuple):
 
     @property
     def units(self) -> Units:
-        return Units(self.column_means, self.column_deviations, self.variance_floor, self.work_type)
+        centres = self.column_means
+        return Units(centres, self.column_deviations, self.variance_floor, self.work_type, centres)
+
+    def units_after(self, batch: Rows) -> Units:
+        """Return the columns' units once they have seen one more batch."""
+        form, weight = FORMS[self.covariance_type], self.masses.sum()
+        squares = form.diagonals(self.scatter).sum(axis=0).clip(0)
+        squares += self.masses @ (self.means - self.column_means) ** 2
+        return with_batch(self.units, batch, weight, np.sqrt(squares / weight))
 
     @property
     def statistics(self) -> Statistics | None:
@@ -54,7 +63,12 @@ class MixtureSummary(NamedTuple):
         factors = form.factors(form.covariances(self.scatter, self.masses), self.variance_floor)
         expected = self.masses.sum() * self.means.shape[1]
         shortfall = expected - (form.precisions(factors) * self.scatter).sum()
-        return float(shortfall) if shortfall > _LEAST_SHORTFALL * expected else 0.0
+        # A spherical variance is held only to the mean of the floors, and may be below some.
+        below = (
+            np.log(self.variance_floor * factors**2).clip(0).sum(axis=1) if form.is_diagonal else 0
+        )
+        gain = shortfall + (self.masses * below).sum()
+        return float(gain) if gain > _LEAST_SHORTFALL * expected else 0.0
 
     def as_if_drawn_from(
         self, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray, added: float
@@ -74,5 +88,5 @@ class MixtureSummary(NamedTuple):
 
 
 def summarise_fit(covariance_type: str, units: Units, statistics: Statistics) -> MixtureSummary:
-    mean, deviations, floor, work_type = units
-    return MixtureSummary(covariance_type, work_type, mean, deviations, floor, *statistics)
+    _, deviations, floor, work_type, anchors = units
+    return MixtureSummary(covariance_type, work_type, anchors, deviations, floor, *statistics)

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.parallel.tasks import map_slices
-from ...kernels.tuning import SLICE_ENTRIES
-from ...rows import Block, Rows
+from ...rows import Rows
 from ..columns import column_moments, is_varying
 from ..validation import ROUNDINGS
+from .grids import LEAST_REPEATS, grid_variances, is_rounded
 
 # A component's variance in a column is at least this share of the column's local variance.
 RELATIVE_FLOOR = 1e-6
@@ -20,12 +19,6 @@ _GAPS_PER_DEVIATION = 8
 _LEAST_LOCAL_SHARE = 1e-3
 # A smaller variance is too near the end of float32's range.
 _LEAST_FLOAT32_VARIANCE = 1e-30
-# A column counts as rounded if this many values of the sample repeat another. Fewer repeats, as in
-# a toy table of a few rows, do not show a grid.
-_LEAST_REPEATS = 16
-# On a grid of step 1, a Gaussian with less than this variance has a density above 1 at its mean,
-# and so claims more than all the probability for one value.
-_VARIANCE_PER_STEP = 1 / (2 * np.pi)
 
 
 class Units(NamedTuple):
@@ -33,6 +26,7 @@ class Units(NamedTuple):
     deviations: np.ndarray
     floor: np.ndarray  # the least variance of a component in each column
     work_type: np.dtype  # the narrowest type in which densities keep their digits
+    anchors: np.ndarray  # a value that a rounded column has, and the mean of any other
 
 
 def _local_shares(ordered: np.ndarray, variances: np.ndarray) -> np.ndarray:
@@ -50,54 +44,9 @@ def _local_shares(ordered: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return 100.0 ** np.ceil(np.log10(local))
 
 
-def _least_beyond(distances: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    return distances.min(axis=0, where=distances > noise, initial=np.inf)
-
-
-def _nearest_other(
-    block: Block, columns: np.ndarray, anchors: np.ndarray, noise: np.ndarray
-) -> np.ndarray:
-    """Return the distance from each column's anchor to the nearest other value, as one row."""
-
-    def nearest(part: slice) -> np.ndarray:
-        # Columns are laid along the rows, where NumPy takes minima fastest.
-        distances = abs(block.X[part].T[columns] - anchors[:, None]).T
-        return _least_beyond(distances, noise)
-
-    return np.min(map_slices(nearest, len(block.X), SLICE_ENTRIES // len(columns)), axis=0)[None]
-
-
-def _least_steps(
-    rows: Rows, ordered: np.ndarray, anchors: np.ndarray, noise: np.ndarray, wanted: np.ndarray
-) -> np.ndarray:
-    """Return the least step between two values of each column, or infinity if it has only one.
-
-    Steps are read from the sorted sample. A sample can miss a rare flag, or the small values in a
-    column of mostly zeros, so in the `wanted` columns all rows are also compared with an anchor.
-    """
-    steps = _least_beyond(np.diff(ordered, axis=0), noise)
-    if len(ordered) < rows.n_rows and len(columns := wanted.nonzero()[0]):
-        found = rows.collect(_nearest_other, columns, anchors[columns], noise[columns])
-        steps[columns] = np.minimum(steps[columns], found.min(axis=0))
-    return steps
-
-
 def _rounding_noise(rows: Rows, mean: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Return the difference between two values of a column that their float type may have made."""
     return ROUNDINGS * np.finfo(rows.float_type).eps * np.sqrt(mean**2 + variances)
-
-
-def _medians(ordered: np.ndarray) -> np.ndarray:
-    return ordered[(ordered == ordered).sum(axis=0) // 2, np.arange(ordered.shape[1])]
-
-
-def _grid_floor(rows: Rows, ordered: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Return the least variance that each column's grid can show, which is 0 without a grid."""
-    rounded = (np.diff(ordered, axis=0) <= noise).sum(axis=0) >= _LEAST_REPEATS
-    if not rounded.any():
-        return np.zeros(len(noise))
-    steps = _least_steps(rows, ordered, _medians(ordered), noise, rounded)
-    return np.where(rounded & (steps < np.inf), _VARIANCE_PER_STEP * steps**2, 0)
 
 
 def measure_units(rows: Rows, gapped: bool) -> Units:
@@ -108,20 +57,37 @@ def measure_units(rows: Rows, gapped: bool) -> Units:
     ordered = np.sort(rows.spread_sample(_SAMPLE_ROWS), axis=0)
     shares, noise = _local_shares(ordered, variances), _rounding_noise(rows, mean, variances)
     # A component cannot be narrower than the digits that its mean is stored with.
-    floor = np.maximum(RELATIVE_FLOOR * shares * variances, noise**2)
+    floor, anchors = np.maximum(RELATIVE_FLOOR * shares * variances, noise**2), mean
     # Where a column has far groups, a covariance's directions differ more than float32 can hold.
-    narrow = shares.min() == 1 and floor.min() > _LEAST_FLOAT32_VARIANCE
-    floor = np.maximum(floor, _grid_floor(rows, ordered, noise))
-    return Units(mean, np.sqrt(variances), floor, rows.float_type if narrow else np.dtype(float))
+    fits_own_type = shares.min() == 1 and floor.min() > _LEAST_FLOAT32_VARIANCE
+    if (rounded := is_rounded(rows, ordered, noise) & varying).any():
+        medians = ordered[(ordered == ordered).sum(axis=0) // 2, np.arange(len(mean))]
+        anchors = np.where(rounded & (medians == medians), medians, mean)
+        grids = grid_variances(rows, ordered, anchors, noise, rounded)
+        floor = np.maximum(floor, np.where(rounded & (grids < np.inf), grids, 0))
+    work_type = rows.float_type if fits_own_type else np.dtype(float)
+    return Units(mean, np.sqrt(variances), floor, work_type, anchors)
 
 
-def with_batch(units: Units, rows: Rows) -> Units:
-    """Return the units of a stream after one more batch, which may show a finer grid."""
-    variances, floor = units.deviations**2, units.floor
-    noise = _rounding_noise(rows, units.mean, variances)
-    least = np.maximum(RELATIVE_FLOOR * variances, noise**2)
-    if (rounded := floor > (1 + RELATIVE_FLOOR) * least).any():
-        ordered = np.sort(rows.spread_sample(_SAMPLE_ROWS), axis=0)
-        steps = _least_steps(rows, ordered, _medians(ordered), noise, rounded)
-        floor = np.minimum(floor, np.maximum(_VARIANCE_PER_STEP * steps**2, least))
-    return units._replace(floor=floor, work_type=np.promote_types(units.work_type, rows.float_type))
+def with_batch(units: Units, rows: Rows, weight: float, spreads: np.ndarray) -> Units:
+    """Return a stream's units after a batch, which may show a finer grid or a first change.
+
+    The earlier rows had this total weight, and about each anchor these root mean squares.
+    """
+    _, deviations, floor, work_type, anchors = units
+    noise = _rounding_noise(rows, anchors, np.minimum(spreads, deviations) ** 2)
+    least = np.maximum(
+        RELATIVE_FLOOR * deviations**2, _rounding_noise(rows, anchors, deviations**2) ** 2
+    )
+    constant = (spreads <= noise) & (weight >= LEAST_REPEATS)
+    if (wanted := constant | (floor > (1 + RELATIVE_FLOOR) * least)).any():
+        grids = grid_variances(rows, rows.spread_sample(_SAMPLE_ROWS), anchors, noise, wanted)
+        floor = np.where(wanted, np.minimum(floor, np.maximum(grids, least)), floor)
+        # A column that changes for the first time drops the scale that it had borrowed.
+        woken = constant & (grids < np.inf)
+        floor, deviations = (
+            np.where(woken, grids, floor),
+            np.where(woken, np.sqrt(grids), deviations),
+        )
+    work_type = np.promote_types(work_type, rows.float_type)
+    return units._replace(deviations=deviations, floor=floor, work_type=work_type)

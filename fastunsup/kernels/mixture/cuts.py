@@ -46,10 +46,13 @@ def _dot(A: np.ndarray, i: int, B: np.ndarray, j: int) -> float:
 def _best_threshold(
     values: np.ndarray, weights: np.ndarray, blur: float, bins: np.ndarray
 ) -> tuple[float, float]:
-    """Return the best score and threshold for centred values, whose variance gets `blur` added."""
-    mass = squares = 0.0
+    """Return the best score and threshold for values whose variance gets `blur` added."""
+    mass = total = squares = 0.0
     for i in range(len(values)):
-        mass, squares = mass + weights[i], squares + weights[i] * values[i] ** 2
+        mass, total = mass + weights[i], total + weights[i] * values[i]
+    mean = total / mass
+    for i in range(len(values)):
+        squares += weights[i] * (values[i] - mean) ** 2
     if not squares > 0:
         return 0.0, 0.0
     variance = squares / mass
@@ -57,7 +60,7 @@ def _best_threshold(
     for b in range(_N_BINS):
         bins[b, 0] = bins[b, 1] = bins[b, 2] = 0
     for i in range(len(values)):
-        w, x = weights[i], values[i]
+        w, x = weights[i], values[i] - mean
         place = np.uintp(min(max(x * (1 / width) + _N_BINS / 2, 0), _N_BINS - 1))
         bins[place, 0] += w
         bins[place, 1] += w * x
@@ -73,7 +76,7 @@ def _best_threshold(
             share = weight / mass
             score += share * (_ENTROPY_SHARE * math.log(share) - math.log(own + blur) / 2)
         if score > best:
-            best, threshold = score, (b + 1 - _N_BINS / 2) * width
+            best, threshold = score, mean + (b + 1 - _N_BINS / 2) * width
     return best, threshold
 
 
@@ -100,6 +103,7 @@ def _main_axis(Z: np.ndarray, weights: np.ndarray, blur: np.ndarray, work: np.nd
 def _cut(
     queue: np.ndarray,
     X: np.ndarray,
+    observed: np.ndarray,
     all_weights: np.ndarray,
     labels: np.ndarray,
     directions: np.ndarray,
@@ -119,6 +123,7 @@ def _cut(
                 continue
             Z, mean = scratch((count, d), np.float64), scratch(d, np.float64)
             weights, values, mass = scratch(count, np.float64), scratch(count, np.float64), 0.0
+            seen = scratch(count, np.float64)
             for i in range(count):
                 weights[i] = all_weights[members[i]]
                 mass += weights[i]
@@ -133,6 +138,7 @@ def _cut(
             for f in range(d):
                 directions[j, 0, f] = work[0, f]
             for line in range(n_given + d):
+                counted = weights
                 if line < n_given:
                     extra = 0.0
                     for f in range(d):
@@ -140,10 +146,12 @@ def _cut(
                     for i in range(count):
                         values[i] = _dot(Z, i, directions[j], line)
                 else:
-                    extra = blur[line - n_given]
+                    column = np.uintp(line - n_given)
+                    extra, counted = blur[column], seen
                     for i in range(count):
-                        values[i] = Z[i, np.uintp(line - n_given)]
-                score, threshold = _best_threshold(values, weights, extra, bins)
+                        seen[i] = weights[i] * (not np.isnan(observed[members[i], column]))
+                        values[i] = Z[i, column]
+                score, threshold = _best_threshold(values, counted, extra, bins)
                 if score > found.scores[j]:
                     found.scores[j] = score
                     for i in range(count):
@@ -151,15 +159,21 @@ def _cut(
 
 
 def best_cuts(
-    X: np.ndarray, weights: np.ndarray, labels: np.ndarray, directions: np.ndarray, blur: np.ndarray
+    X: np.ndarray,
+    observed: np.ndarray,
+    weights: np.ndarray,
+    labels: np.ndarray,
+    directions: np.ndarray,
+    blur: np.ndarray,
 ) -> Cuts:
     """Return each label's best cut along a column, or along one of its `directions` (k, c, d).
 
+    X is `observed` with its gaps filled. A column is judged by its observed values alone.
     The first of a label's directions is turned, in place, towards the main axis of its rows.
     `blur` is a variance that is added to each column. Weights must be positive and near 1.
     """
     k = len(directions)
     found = Cuts(np.zeros(k), np.zeros(len(X), bool))
     height = rows_per_task(k, _WORK_PER_ENTRY * X.size // k, 1)
-    _cut(k, height, X, weights, labels, directions, blur, found)
+    _cut(k, height, X, observed, weights, labels, directions, blur, found)
     return found

@@ -16,13 +16,12 @@ import numpy as np
 
 from ..compiler.jit import allocator, helper, inline, round_up
 from ..compiler.target import short_lanes_of
-from ..linalg.moments import Sums, Waiting, empty_queues, enqueue, flush
+from ..linalg.moments import Sums
 from ..parallel.tasks import claim, parallel
 from ..simd.elementary import exp, log
 from ..simd.memory import accumulate, load_short, scratch, store
 from ..simd.scalar import weight_of
-from ..simd.vector import fma, full, lane_bits, lane_sum, maximum, minimum, pop_lane, where
-from ..tuning import MOMENT_BATCH_ROWS
+from ..simd.vector import Vector, fma, full, lane_bits, lane_sum, maximum, minimum, where
 from .density import HALF_LOG_TAU, Gaussians, Posterior
 
 _LANES = short_lanes_of(float)
@@ -30,8 +29,6 @@ _LANES = short_lanes_of(float)
 _LEAST_PIVOT = 1e-15
 # This many pivots can be multiplied without underflow, so they share one logarithm.
 _PIVOTS_PER_LOG = 16
-# A responsibility this small is lost in rounding beside the row's total of 1.
-NEGLIGIBLE = np.finfo(float).eps / 2
 _LARGEST = np.finfo(float).max
 
 
@@ -79,10 +76,10 @@ class _Workspace(NamedTuple):
     factors: np.ndarray  # (bands, m, m, lanes): L of A = LDLᵀ, with 1 / D on its diagonal
     offsets: np.ndarray  # (bands, lanes): those of the marginal densities
     masses: np.ndarray  # (bands, lanes): the weight of the pattern's rows so far
-    vectors: np.ndarray  # (d, lanes): room for z, or for a row of a factor
+    vectors: np.ndarray  # (d, lanes): room for a row of a factor, or for a column of A⁻¹
+    centred: np.ndarray  # (bands, d, lanes): z, in scaled columns
     solved: np.ndarray  # (bands, d, lanes): L⁻¹b, and later A⁻¹b
     shares: np.ndarray  # (bands, lanes): the responsibilities
-    spreads: np.ndarray  # (bands, d, d or 1, lanes): the summed conditional covariances
 
 
 @allocator
@@ -96,9 +93,17 @@ def _new_workspace(mixture: LaneGaussians) -> _Workspace:
         scratch((n_bands, _LANES), np.float64),
         scratch((d, _LANES), np.float64),
         scratch((n_bands, d, _LANES), np.float64),
+        scratch((n_bands, d, _LANES), np.float64),
         scratch((n_bands, _LANES), np.float64),
-        scratch((n_bands, d, max(width, 1), _LANES), np.float64),
     )
+
+
+class _LaneSums(NamedTuple):
+    """A task's expected moments of z, in scaled columns."""
+
+    masses: np.ndarray  # (bands, lanes)
+    first: np.ndarray  # (bands, d, lanes)
+    second: np.ndarray  # (bands, d, d, lanes) as lower triangles, or (bands, d, 1, lanes)
 
 
 @inline
@@ -149,22 +154,25 @@ def _take_pattern(X: np.ndarray, row: int, mixture: LaneGaussians, space: _Works
 @helper
 def _expect(X: np.ndarray, row: int, m: int, mixture: LaneGaussians, space: _Workspace) -> float:
     """Put a row's responsibilities into `space.shares`, and return its log-density."""
-    seen, z, precisions, shares = space.seen, space.vectors, mixture.precisions, space.shares
+    seen, shares = space.seen, space.shares
     n_seen, coupled = X.shape[1] - m, _is_coupled(mixture)
     for band in range(len(shares)):
+        z, precisions = space.centred[band], mixture.precisions[band]
         distance = zero = full(load_short(z, 0), 0)
         for a in range(n_seen):
-            f, half = seen[a], zero
+            f, half = seen[np.uintp(a)], zero
             own = X[np.uintp(row), np.uintp(f)] - load_short(mixture.means, (band, f))
             own *= load_short(mixture.scales, (band, f))
-            store(z, a, own)
+            store(z, f, own)
             for c in range(a * coupled):
-                half = fma(load_short(precisions, (band, f, seen[c])), load_short(z, c), half)
+                g = seen[np.uintp(c)]
+                half = fma(load_short(precisions, (f, g)), load_short(z, g), half)
             distance = fma(own, fma(half, 2, own), distance)
         for i in range(m * coupled):
-            f, y = space.gaps[i], zero
+            f, y = space.gaps[np.uintp(i)], zero
             for c in range(n_seen):
-                y = fma(load_short(precisions, (band, f, seen[c])), load_short(z, c), y)
+                g = seen[np.uintp(c)]
+                y = fma(load_short(precisions, (f, g)), load_short(z, g), y)
             for t in range(i):
                 y -= load_short(space.factors, (band, i, t)) * load_short(space.solved, (band, t))
             store(space.solved, (band, i), y)
@@ -196,14 +204,15 @@ def _back_substitute(factors: np.ndarray, band: int, top: int, m: int, y: np.nda
 
 
 @helper
-def _add_spreads(m: int, mixture: LaneGaussians, space: _Workspace) -> None:
-    """Add the pattern's conditional covariance, times its rows' weight, to `space.spreads`."""
+def _add_spreads(m: int, mixture: LaneGaussians, space: _Workspace, own: _LaneSums) -> None:
+    """Add the pattern's conditional covariance, times its rows' weight, to the second moments."""
     gaps, column = space.gaps, space.vectors
     for band in range(len(space.masses)):
         mass = load_short(space.masses, band)
+        accumulate(own.masses, band, mass)
         for j in range(m if lane_bits(mass > 0) else 0):
             if not _is_coupled(mixture):
-                accumulate(space.spreads, (band, gaps[j]), mass)
+                accumulate(own.second, (band, gaps[j]), mass)
                 continue
             # Column j of mass·A⁻¹ is needed from its diagonal down.
             store(column, j, mass)
@@ -214,57 +223,45 @@ def _add_spreads(m: int, mixture: LaneGaussians, space: _Workspace) -> None:
                 store(column, i, y)
             _back_substitute(space.factors, band, j, m, column)
             for i in range(j, m):
-                accumulate(space.spreads, (band, gaps[i], gaps[j]), load_short(column, i))
+                accumulate(own.second, (band, gaps[i], gaps[j]), load_short(column, i))
         store(space.masses, band, full(mass, 0))
 
 
-@helper
-def _move_spreads(mixture: LaneGaussians, spreads: np.ndarray, products: np.ndarray) -> None:
-    """Add the summed conditional covariances to a task's products, and clear them."""
-    for j in range(len(products)):
-        band, lane = j // _LANES, j % _LANES
-        scales = mixture.scales[band, :, lane]
-        for f in range(len(scales)):
-            if not _is_coupled(mixture):
-                products[j, 0, f] += spreads[band, f, 0, lane] / scales[f] / scales[f]
-                spreads[band, f, 0, lane] = 0
-                continue
-            for g in range(f + 1):
-                products[j, f, g] += spreads[band, f, g, lane] / scales[f] / scales[g]
-                spreads[band, f, g, lane] = 0
-
-
 @inline
-def _gap_mean(mixture: LaneGaussians, space: _Workspace, j: int, i: int) -> float:
-    """Return the conditional mean of gap i under component j."""
-    band, lane, f = np.uintp(j // _LANES), np.uintp(j % _LANES), np.uintp(space.gaps[i])
-    return (
-        mixture.means[band, f, lane] - space.solved[band, i, lane] / mixture.scales[band, f, lane]
-    )
-
-
-@inline
-def _solve_band(band: int, m: int, least: float, mixture: LaneGaussians, space: _Workspace) -> int:
-    """Solve for a band's conditional means, and return the lanes that have a share in the row."""
-    sharing = lane_bits(load_short(space.shares, band) > least)
-    if sharing and _is_coupled(mixture):
+def _fill_gaps(band: int, m: int, mixture: LaneGaussians, space: _Workspace) -> None:
+    """Put a band's conditional means into the gaps of z."""
+    if _is_coupled(mixture):
         _back_substitute(space.factors, band, 0, m, space.solved[band])
-    return sharing
+    for i in range(m):
+        store(space.centred, (band, space.gaps[i]), -load_short(space.solved, (band, i)))
 
 
 @inline
-def _queue_completed(
-    x: np.ndarray, m: int, j: int, mixture: LaneGaussians, space: _Workspace, waiting: Waiting,
-    completed: np.ndarray,
-) -> int:  # fmt: skip
-    """Copy a row into component j's part of `completed` with its gaps filled, and say where."""
-    slot = j * MOMENT_BATCH_ROWS + waiting.counts[j]
-    row = completed[slot]
-    for f in range(len(x)):
-        row[f] = x[f]
-    for i in range(m):
-        row[np.uintp(space.gaps[i])] = _gap_mean(mixture, space, j, i)
-    return slot
+def _add_row(z: np.ndarray, weight: Vector, first: np.ndarray, second: np.ndarray) -> None:
+    for f in range(len(z)):
+        y = weight * load_short(z, f)
+        accumulate(first, f, y)
+        top = f if second.shape[1] == 1 else 0
+        for g in range(top, f + 1):
+            store(second, (f, g - top), fma(y, load_short(z, g), load_short(second, (f, g - top))))
+
+
+@helper
+def _move_sums(mixture: LaneGaussians, own: _LaneSums, sums: Sums, task: int) -> None:
+    """Write a task's sums by component, in the columns' own units."""
+    for j in range(len(mixture.origins)):
+        band, lane, products = j // _LANES, j % _LANES, sums.products[task, j]
+        scales = mixture.scales[band, :, lane]
+        sums.weights[task, j] = own.masses[band, lane]
+        for f in range(len(scales)):
+            first = own.first[band, f, lane] / scales[f]
+            if _is_coupled(mixture):
+                products[len(scales), f] = first
+                for g in range(f + 1):
+                    products[f, g] = own.second[band, f, g, lane] / scales[f] / scales[g]
+            else:
+                products[0, f] = own.second[band, f, 0, lane] / scales[f] / scales[f]
+                products[1, f] = first
 
 
 @parallel
@@ -281,31 +278,29 @@ def gapped_em_pass(
 
     Responsibilities up to `least` are left out of the moments.
     """
-    origins = mixture.origins
-    space, waiting = _new_workspace(mixture), empty_queues(origins)
-    completed = scratch((len(origins) * MOMENT_BATCH_ROWS, X.shape[1]), origins)
+    space, (n_bands, d, width, _) = _new_workspace(mixture), mixture.precisions.shape
     for task, start, stop in claim(queue):
+        own = _LaneSums(
+            scratch((n_bands, _LANES), np.float64),
+            scratch((n_bands, d, _LANES), np.float64),
+            scratch((n_bands, d, max(width, 1), _LANES), np.float64),
+        )
         loss, m = 0.0, 0
         for row in range(start, stop):
             if row == start or not _same_pattern(X, row):
-                _add_spreads(m, mixture, space)
+                _add_spreads(m, mixture, space, own)
                 m = _take_pattern(X, row, mixture, space)
             weight = weight_of(weights, row)
             loss -= weight * _expect(X, row, m, mixture, space)
-            for band in range(len(space.shares)):
+            for band in range(n_bands):
                 share = load_short(space.shares, band)
-                accumulate(space.masses, band, where(share > least, share * weight, 0))
-                sharing = _solve_band(band, m, least, mixture, space)
-                while sharing:
-                    lane, sharing = pop_lane(sharing)
-                    j = band * _LANES + lane
-                    slot = _queue_completed(X[row], m, j, mixture, space, waiting, completed)
-                    if enqueue(waiting, j, slot, weight * space.shares[band, lane]):
-                        flush(completed, origins, waiting, j, sums, task)
-        _add_spreads(m, mixture, space)
-        for j in range(len(origins)):
-            flush(completed, origins, waiting, j, sums, task)
-        _move_spreads(mixture, space.spreads, sums.products[task])
+                if lane_bits(share > least):
+                    share = where(share > least, share * weight, 0)
+                    accumulate(space.masses, band, share)
+                    _fill_gaps(band, m, mixture, space)
+                    _add_row(space.centred[band], share, own.first[band], own.second[band])
+        _add_spreads(m, mixture, space, own)
+        _move_sums(mixture, own, sums, task)
         losses[task] = loss
 
 
@@ -340,11 +335,14 @@ def gapped_posterior(
             if not imputed.size:
                 continue
             for band in range(len(shares)):
-                sharing = _solve_band(band, m, NEGLIGIBLE, mixture, space)
-                while sharing:
-                    lane, sharing = pop_lane(sharing)
-                    for i in range(m):
-                        mean = _gap_mean(mixture, space, band * _LANES + lane, i)
-                        totals[i] += shares[band, lane] * mean
+                _fill_gaps(band, m, mixture, space)
+                for i in range(m):
+                    place = band, space.gaps[i]
+                    offset = load_short(space.centred, place) / load_short(mixture.scales, place)
+                    mean, share = (
+                        offset + load_short(mixture.means, place),
+                        load_short(shares, band),
+                    )
+                    totals[i] += lane_sum(where(share > 0, share * mean, 0))
             for i in range(m):
                 imputed[goal, space.gaps[i]], totals[i] = totals[i], 0

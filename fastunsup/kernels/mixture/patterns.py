@@ -9,7 +9,7 @@ from ..linalg.moments import Moments, merge_sums, plan_sums
 from ..parallel.tasks import rows_per_task
 from .density import Gaussians, Posterior, density_work, posterior
 from .em_pass import em_pass
-from .gaps import NEGLIGIBLE, by_lanes, gapped_em_pass, gapped_posterior
+from .gaps import by_lanes, gapped_em_pass, gapped_posterior
 
 # A row with gaps is estimated to cost this many times a complete one.
 _WORK_FACTOR = 4
@@ -62,7 +62,7 @@ def em_pass_with_gaps(
         gapped,
         weights[len(complete) :],
         lanewise,
-        max(least_share, NEGLIGIBLE),
+        max(least_share, np.finfo(float).eps.item() / 2),
         sums,
         losses,
     )

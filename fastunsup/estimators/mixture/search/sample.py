@@ -22,8 +22,8 @@ _ROWS_PER_SAMPLED_ROW, _LEAST_GROWTH, _MOST_GROWTH = 8, 2, 32
 _MOST_ENTRIES = 1 << 23
 # A row's chance to be drawn grows with its distance from the nearest of this many random rows.
 _ROUGH_CENTRES = 8
-# Float32 sums leave a standardised variance uncertain by about this much, as long as no value is
-# further out than this.
+# Float32 sums leave a standardised variance uncertain by about this much, as long as no value and
+# no blur exceeds this.
 _FLOAT32_BLUR, _FLOAT32_REACH = 1e-5, 100
 
 
@@ -81,16 +81,21 @@ def draw_rows(
 
 
 def standardised(problem: Problem, X: np.ndarray, weights: np.ndarray) -> Sample:
-    mean, scales, floor, _ = problem.units
-    # Far groups, which alone lower the floor, leave float32 too few digits for each group.
-    narrow = (floor >= RELATIVE_FLOOR / 2 * scales**2).all()
+    mean, deviations, floor, *_ = problem.units
+    scales = deviations
     if isinstance(problem.form, Spherical):  # its model holds only if all columns share one scale
         scales = np.full_like(scales, np.sqrt(np.mean(scales**2)))
+    # Far groups, which alone lower the floor, leave float32 too few digits for each group.
+    has_far_groups = (floor < RELATIVE_FLOOR / 2 * deviations**2).any()
+    fits_float32 = not has_far_groups and (deviations > RELATIVE_FLOOR * scales).all()
     if problem.gapped:
         order = pattern_order(X)
         X, weights = X[order], weights[order] if weights.size else weights
-    X, blur = (X - mean) / scales, (floor + (problem.reg_covar or 0)) / scales**2
-    if narrow and not (abs(X) > _FLOAT32_REACH).any():
+    X, blur = (
+        (X - mean) / scales,
+        (problem.form.own_floor(floor) + (problem.reg_covar or 0)) / scales**2,
+    )
+    if fits_float32 and max(blur.max(), abs(X).max(initial=0, where=X == X)) < _FLOAT32_REACH:
         X, blur = X.astype(np.float32), blur + _FLOAT32_BLUR * (not problem.form.is_diagonal)
     weights = weights / weights.mean() if weights.size else weights
     return Sample(read_only(X), weights, problem.gapped, mean, scales, blur)

@@ -71,7 +71,7 @@ class SmoothedEM:
     def parameters(self, statistics: Statistics) -> Parameters:
         (masses, means, scatter), form = statistics, self.form
         covariances = form.covariances(form.pooled(scatter + self.typical), masses + 1)
-        covariances += self._blur.mean() if form is FORMS["spherical"] else self._blur
+        covariances += self._blur
         try:
             factors = form.factors(covariances)
         except Singular:

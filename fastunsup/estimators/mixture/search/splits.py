@@ -51,7 +51,7 @@ def find_splits(
     if not em.form.is_diagonal and n_features > 1 and n_rows / k > _ROWS_PER_PAIR * n_features**2:
         directions += _skewed_and_flat(em, trial, X, members)
     weights, blur = em.sample.all_weights(), _CUT_BLUR * em.sample.blur
-    scores, sides = best_cuts(X, weights, labels, np.stack(directions, axis=1), blur)
+    scores, sides = best_cuts(X, em.sample.X, weights, labels, np.stack(directions, axis=1), blur)
     halves, masses = em.labelled(X, 2 * labels + sides, 2 * k), trial.statistics.masses
     excess = np.where(scores > 0, scores - GAUSSIAN_SCORE, -np.inf)
     # Unequal weights make the rows count for fewer: (Σw)² / Σw².
