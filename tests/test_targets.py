@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fastunsup.kernels.compiler.target import AVX2, AVX512, TARGET
+from fastunsup.kernels.compiler.target import AVX512, TARGET
 from tests.helpers import BOUNDS_CHECKED, run_python
 
 SETTINGS = {
@@ -22,7 +22,7 @@ sys.exit(pytest.main(["-q", "-x", "-p", "no:cacheprovider", "tests/kernels"]))
 
 @pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="not x86")
 def test_kernels_match_their_twins_on_other_targets():
-    names = ["AVX2", "generic"] if TARGET in (AVX2, AVX512) else ["generic"]
+    names = ["AVX2", "generic"] if TARGET is AVX512 else ["generic"]
     with ThreadPoolExecutor() as pool:
         for output in pool.map(lambda name: run_python("-c", CHECK, name, **SETTINGS[name]), names):
             assert "passed" in output

@@ -18,7 +18,7 @@ from .harness import DATA, best_time, tiles
 
 # The defaults were tuned on seeds below this.
 FIRST_FRESH_SEED = 1000
-_N_PROBLEMS, _N_SMALL_PROBLEMS = 50, 40
+_N_PROBLEMS = 40
 # Choosing k fits many models, so its problems have at most this many rows and groups.
 _SMALL = 5000, 8
 _KS = list(range(1, 11))
@@ -109,7 +109,7 @@ def choice_of_k(first_seed: int) -> None:
     """How often BIC finds the true k with full covariances, and mclust's fit when it is told k."""
     right: dict[str, list[bool]] = {"fastunsup": [], "scikit-learn": [], "mclust": []}
     told = []
-    for seed in range(first_seed, first_seed + _N_SMALL_PROBLEMS):
+    for seed in range(first_seed, first_seed + _N_PROBLEMS):
         name, X, groups, k, traits = grouped(seed, *_SMALL)
         best = selection.choose_mixture(X, _KS, "full", random_state=0).best
         chosen = {"fastunsup": best.n_components, "scikit-learn": _scikit_choice(X)}

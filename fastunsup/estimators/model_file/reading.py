@@ -31,6 +31,8 @@ def _value(node: Any, arrays: dict[str, np.ndarray], own: Loss | None, version: 
             sections = {section: values(node[section]) for section in node.keys() - {"model"}}
             if version <= 2:
                 sections = upgraded_sections(name, sections)
+            if MODELS[name] is GaussianMixture:  # one that was saved with no search goes on so
+                sections["parameters"].setdefault("search", 0)
             return MODELS[name]._from_sections(**sections)
         case {"tuple": items}:
             return tuple(_value(items, arrays, own, version))
