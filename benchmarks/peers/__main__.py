@@ -38,6 +38,7 @@ GROUPS = {
     "em-other": mixture.other_covariances,
     "densities": mixture.densities,
     "densities-other": mixture.other_densities,
+    "one-row": mixture.one_row,
     "gaps": mixture.gaps,
     "mixture-defaults": lambda: mixture_defaults.generated(
         mixture_defaults.FIRST_FRESH_SEED + args.seed

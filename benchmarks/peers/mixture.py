@@ -125,6 +125,17 @@ def other_densities() -> None:
     _compare(_race_method, tuple(f"score_samples {kind}" for kind in ("tied", "diag", "spherical")))
 
 
+def one_row() -> None:
+    for kind in "full", "tied", "diag", "spherical":
+        ratios = []
+        for d, k in (3, 2), (64, 8), (333, 12), (800, 4):
+            ours = _start(X := blobs(4000, d, k, "float64"), k, kind)
+            models = {OURS: ours, "scikit-learn": _in_scikit(X, ours)}
+            calls = {name: functools.partial(m.score_samples, X[:1]) for name, m in models.items()}
+            ratios.append(race(f"One row, {kind}, {d} features, k={k}", calls, np.sum, "density"))
+        summarise(f"One row, {kind}", ratios)
+
+
 def _iteration_seconds(X: np.ndarray, start: GaussianMixture) -> float:
     def fit(n: int) -> float:
         return GaussianMixture(start.n_components, max_iter=n, **_given(start)).fit(X).lower_bound_

@@ -60,6 +60,21 @@ def _fill_offsets(
         offsets[j] = total
 
 
+@summation
+def _leading_dot(whitener: np.ndarray, i: int, z: np.ndarray) -> float:
+    total = z.dtype.type(0)
+    for f in range(i + 1):
+        total += whitener[i, f] * z[f]
+    return total
+
+
+@kernel
+def _whiten_rows(Z: np.ndarray, whiteners: np.ndarray, out: np.ndarray) -> None:
+    for i in range(Z.shape[1]):
+        for j in range(len(Z)):
+            out[j, i] = _leading_dot(whiteners[0], i, Z[j])
+
+
 def _at_least_a_tile_high(whiteners: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     count, height, n_features = whiteners.shape
     if height < TILE_VECTORS:
@@ -93,14 +108,14 @@ def encode_gaussians(
             scales = scales[:, :1].copy()
     else:
         diagonals, lower, scales = factors.diagonal(0, 1, 2), factors.swapaxes(1, 2), own[:0]
+    whiteners = _at_least_a_tile_high(lower, dtype)
     if 0 < len(lower) < k:
-        origin[:] = np.einsum("k,kd", weights, means)
-        anchors = np.einsum("kd,de->ke", means - origin.astype(float), factors[0].copy())
-        anchors = np.array(anchors, dtype, order="C")
+        origin[:], anchors = np.einsum("k,kd", weights, means), np.empty_like(own)
+        _whiten_rows(np.subtract(means, origin, dtype=float, order="C"), whiteners, anchors)
     _fill_offsets(
         np.array(weights, float), np.array(diagonals, float, order="C"), penalties, offsets
     )
-    return Gaussians(own, offsets, _at_least_a_tile_high(lower, dtype), origin, anchors, scales)
+    return Gaussians(own, offsets, whiteners, origin, anchors, scales)
 
 
 def along_means(mixture: Gaussians) -> tuple[Gaussians, np.ndarray]:
@@ -147,14 +162,6 @@ def _mahalanobis(
         if top < j:
             a, b, c = full(a, 0), full(b, 0) if top + 1 < j else b, full(c, 0) if top + 2 < j else c
         total += fma(a, a, b * b) + fma(c, c, d * d)
-    return total
-
-
-@summation
-def _leading_dot(whitener: np.ndarray, i: int, z: np.ndarray) -> float:
-    total = z.dtype.type(0)
-    for f in range(i + 1):
-        total += whitener[i, f] * z[f]
     return total
 
 

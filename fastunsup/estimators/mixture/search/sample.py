@@ -19,7 +19,7 @@ _ROWS_PER_COMPONENT, _ROWS_PER_FEATURE, _LEAST_ROWS = 128, 6, 1536
 # A second, closer look takes one row in this many, from this to this many times the first sample.
 _ROWS_PER_SAMPLED_ROW, _LEAST_GROWTH, _MOST_GROWTH = 8, 2, 32
 # It has at most this many entries, since it is held in memory whatever X's size.
-_MOST_ENTRIES = 1 << 23
+_MOST_ENTRIES = 1 << 21
 # A row's chance to be drawn grows with its distance from the nearest of this many random rows.
 _ROUGH_CENTRES = 8
 # Float32 sums leave a standardised variance uncertain by about this much, as long as no value and
