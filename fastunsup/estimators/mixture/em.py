@@ -83,9 +83,14 @@ def _em_pass(
     return run(block.X, block.weights, mixture, diagonal, least_share)
 
 
-def _by_pattern(block: Block) -> Part:
-    order = pattern_order(block.X)
-    return block.X[order], block.weights[order] if block.weights.size else block.weights
+def by_pattern(X: np.ndarray, weights: np.ndarray) -> Part:
+    """Return rows with gaps, and their weights, in the order that a pass of EM needs."""
+    order = pattern_order(X)
+    return X[order], weights[order] if weights.size else weights
+
+
+def _block_by_pattern(block: Block) -> Part:
+    return by_pattern(block.X, block.weights)
 
 
 class EM:
@@ -100,7 +105,7 @@ class EM:
 
     def __init__(self, problem: Problem, tol: float, earlier: Statistics | None = None) -> None:
         rows, self._gapped, self.form, self.units, self._reg_covar = problem
-        self._rows = rows.converted(_by_pattern) if self._gapped else rows
+        self._rows = rows.converted(_block_by_pattern) if self._gapped else rows
         self._tol, self._earlier = tol * rows.total_weight, earlier
         # The scatter within tied components is the total less that between them, which spares
         # each pass the products. With gaps the total itself depends on the parameters.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....kernels.mixture.density import Gaussians, encode_gaussians, posterior
-from ....kernels.mixture.patterns import impute, pattern_order
+from ....kernels.mixture.patterns import impute
 from ....rows import Rows, read_only
 from ...kmeans.sampling import Measure, draw_by_error, random_rows
 from ..covariances import Spherical
-from ..em import Problem
+from ..em import Problem, by_pattern
 from ..units import RELATIVE_FLOOR
 
 # A sample has this many rows for each component, this many for each feature of a whole covariance,
@@ -89,8 +89,7 @@ def standardised(problem: Problem, X: np.ndarray, weights: np.ndarray) -> Sample
     has_far_groups = (floor < RELATIVE_FLOOR / 2 * deviations**2).any()
     fits_float32 = not has_far_groups and (deviations > RELATIVE_FLOOR * scales).all()
     if problem.gapped:
-        order = pattern_order(X)
-        X, weights = X[order], weights[order] if weights.size else weights
+        X, weights = by_pattern(X, weights)
     X, blur = (
         (X - mean) / scales,
         (problem.form.own_floor(floor) + (problem.reg_covar or 0)) / scales**2,
